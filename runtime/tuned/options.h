@@ -1,0 +1,26 @@
+#ifndef GRAFT_RUNTIME_TUNED_OPTIONS_H_
+#define GRAFT_RUNTIME_TUNED_OPTIONS_H_
+
+#include <cstddef>
+#include <string>
+
+namespace graft {
+
+struct EngineOptions {
+  std::string method = {};  // Empty for the main one.
+  // Off, there are no tuned kernels, and every node runs on LibTorch.
+  bool onednn = true;
+  // Off, convolutions use the direct algorithm, which rounds a little less.
+  bool winograd = true;
+  // Off, each operator keeps a step of its own. For finding faults.
+  bool fuse = true;
+  // Chooses between a layer's kernels by timing them instead of by a cost
+  // model. Planning takes longer, and two engines may round differently.
+  bool measure = false;
+  // How many input shapes keep their plan; the least recently used one goes.
+  size_t max_plans = 16;
+};
+
+}  // namespace graft
+
+#endif  // GRAFT_RUNTIME_TUNED_OPTIONS_H_
