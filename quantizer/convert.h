@@ -1,0 +1,79 @@
+#ifndef GRAFT_QUANTIZER_CONVERT_H_
+#define GRAFT_QUANTIZER_CONVERT_H_
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graft/model/model.h"
+#include "graft/quant_patterns/pattern_table.h"
+#include "graft/quantizer/recipe.h"
+#include "graft/quantizer/statistics.h"
+
+namespace graft {
+
+// What became of one fused group.
+struct LayerChoice {
+  bool is_quantized() const { return precision != proto::Settings::FLOAT; }
+
+  std::string name;                // That of its conv, say.
+  std::vector<std::string> fused;  // All of its layers, `name` first.
+  Precision precision = proto::Settings::FLOAT;
+  std::string reason = {};  // Why it is in float.
+  int64_t weight_elements = 0;  // 0 for an add, a cat or a pooling.
+  // The names of the nearest choices whose results it reads.
+  std::vector<std::string> reads = {};
+};
+
+struct QuantizedModel {
+  // The names of `layers`, by what became of them.
+  std::vector<std::string> quantized() const;
+  std::vector<std::string> kept_float() const;
+
+  Model model;
+  // Every layer with a weight, and those without one that are in int8 or that a
+  // rule kept from it. In the model's order.
+  std::vector<LayerChoice> layers;
+  // With a rule for each of `layers`. It gives the same model again.
+  Recipe recipe;
+};
+
+// Turns a prepared model into quantized ones. It remembers ranges and quantized
+// weights, so a further recipe costs little more than a copy of the graph. Not
+// thread-safe.
+//
+// A tensor is quantized only for a layer that reads it as int8. So a layer in
+// float reads float, and the model's outputs are never rounded.
+class Converter {
+ public:
+  // `prepared` and `patterns` must outlive the converter. `statistics` may be
+  // empty if no recipe is static, smooths or corrects a bias.
+  static absl::StatusOr<Converter> Create(
+      const Model& prepared, Statistics statistics,
+      const PatternTable& patterns = PatternTable::Default());
+
+  Converter(Converter&& other) noexcept;
+  Converter& operator=(Converter&& other) noexcept;
+  ~Converter();
+
+  // Fails with NotFound if a rule selects nothing, and with FailedPrecondition
+  // if nothing gets quantized.
+  absl::StatusOr<QuantizedModel> Convert(const Recipe& recipe);
+
+ private:
+  class Impl;
+  explicit Converter(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+// One conversion.
+absl::StatusOr<QuantizedModel> Convert(
+    const Model& prepared, Statistics statistics, const Recipe& recipe = {},
+    const PatternTable& patterns = PatternTable::Default());
+
+}  // namespace graft
+
+#endif  // GRAFT_QUANTIZER_CONVERT_H_

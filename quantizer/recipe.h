@@ -1,0 +1,29 @@
+#ifndef GRAFT_QUANTIZER_RECIPE_H_
+#define GRAFT_QUANTIZER_RECIPE_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "graft/quantizer/recipe.pb.h"  // IWYU pragma: export
+
+namespace graft {
+
+using Recipe = proto::Recipe;
+using Precision = proto::Settings::Precision;
+
+// Fails for a newer version, or a setting that is out of its range.
+absl::Status CheckRecipe(const Recipe& recipe);
+
+// Recipes are stored as textproto.
+absl::StatusOr<Recipe> ParseRecipe(absl::string_view text);
+absl::StatusOr<Recipe> LoadRecipe(const std::string& path);
+absl::Status SaveRecipe(const Recipe& recipe, const std::string& path);
+
+// Adds a rule that leaves what `selector` selects in float.
+void KeepFloat(absl::string_view selector, Recipe& recipe);
+
+}  // namespace graft
+
+#endif  // GRAFT_QUANTIZER_RECIPE_H_
