@@ -1,0 +1,34 @@
+// The train/eval switch for a graph, whose operators have the mode written into
+// their arguments. freezing/mode/ has the same for a whole model.
+
+#ifndef GRAFT_REWRITER_MODE_H_
+#define GRAFT_REWRITER_MODE_H_
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graft/ir/graph.h"
+#include "graft/rewriter/report.h"
+
+namespace graft {
+
+enum class Mode : uint8_t { kTrain, kEval };
+
+struct ModeReport {
+  std::map<std::string, int> switched = {};  // Calls, by rule.
+  // Layers that may not behave as the eager module would, because the graph
+  // does not hold what that takes.
+  std::vector<Refusal> warnings = {};
+};
+
+// Makes `graph` behave as its module does after train() or eval(). What eval
+// mode has no use for is kept in node metadata, so the switch can be undone.
+// Pointers into the graph are void after an error, which changes nothing else.
+absl::StatusOr<ModeReport> SetMode(Mode mode, Graph& graph);
+
+}  // namespace graft
+
+#endif  // GRAFT_REWRITER_MODE_H_
