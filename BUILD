@@ -1,0 +1,7 @@
+exports_files(["README.md"])
+
+# Every package of graft, for targets that are shared but not public.
+package_group(
+    name = "project",
+    packages = ["//..."],
+)

@@ -1,0 +1,5 @@
+workspace(name = "graft")
+
+load("//third_party:repositories.bzl", "graft_repositories")
+
+graft_repositories()

@@ -1,0 +1,32 @@
+#ifndef GRAFT_FREEZING_FREEZE_H_
+#define GRAFT_FREEZING_FREEZE_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graft/freezing/frozen_passes.h"
+#include "graft/model/model.h"
+
+namespace graft {
+
+struct FreezeOptions {
+  // Attributes, submodules and methods to keep as they are, by dotted name.
+  std::vector<std::string> preserve = {};
+  // False to stop once the state is constant.
+  bool fold = true;
+  FoldOptions folds = {};
+};
+
+// Turns the state that `model` never writes into constants, and folds what that
+// allows. The model's mode stays as it is. On failure the model is unchanged.
+absl::StatusOr<FoldReport> Freeze(Model& model,
+                                  const FreezeOptions& options = {});
+
+// Switches `model` to eval mode, then freezes it.
+absl::StatusOr<FoldReport> OptimizeForInference(
+    Model& model, const FreezeOptions& options = {});
+
+}  // namespace graft
+
+#endif  // GRAFT_FREEZING_FREEZE_H_

@@ -1,0 +1,76 @@
+// The optimizations that constant weights allow. They are written once, on the
+// graph, for both file formats, and do nothing where a weight is not constant.
+
+#ifndef GRAFT_FREEZING_FROZEN_PASSES_H_
+#define GRAFT_FREEZING_FROZEN_PASSES_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "graft/model/model.h"
+
+namespace graft {
+
+enum class FrozenPass : uint8_t {
+  kFoldConstants,
+  kRemoveDropout,
+  kRemoveDetach,
+  kFoldConvBatchNorm,
+  kFoldConvAddOrSub,
+  kFoldConvMulOrDiv,
+  kFoldLinearBatchNorm,
+  kConcatLinear,     // Linears on one input become one, and slices.
+  kTransposeLinear,  // Linear becomes matmul by the transposed weight, and add.
+  kFuseCudnnConvRelu,
+};
+
+// The name in reports: "fold_conv_batch_norm".
+absl::string_view FrozenPassName(FrozenPass pass);
+std::optional<FrozenPass> FrozenPassFromName(absl::string_view name);
+
+// Where the saved model will run.
+enum class Target : uint8_t { kCpu, kCuda };
+
+struct FoldOptions {
+  // False to leave out the folds that change rounding.
+  bool optimize_numerics = true;
+  // kCuda adds kConcatLinear and kFuseCudnnConvRelu.
+  Target target = Target::kCpu;
+  // Inputs of the main method. A TorchScript graph does not know its ranks and
+  // dtypes; with these it learns them, and checks them on every later call.
+  // Without them, a fold that needs to know guards itself or declines.
+  std::optional<Values> example_inputs = {};
+  // Passes that RunFrozenPasses() leaves out.
+  std::vector<FrozenPass> skip = {};
+};
+
+struct FoldReport {
+  // A fold that found its shape but could not be proved right.
+  struct Refusal {
+    std::string rule;
+    std::string layer;
+    std::string reason;
+  };
+
+  std::map<std::string, int> fired = {};  // Times, by rule.
+  std::vector<Refusal> refusals = {};
+};
+
+// Runs one pass on every method of `model`, whatever `options` selects, then
+// removes dead code.
+absl::StatusOr<FoldReport> RunFrozenPass(FrozenPass pass, Model& model,
+                                         const FoldOptions& options = {});
+
+// Runs the passes that `options` selects until nothing changes.
+// kTransposeLinear is never among them.
+absl::StatusOr<FoldReport> RunFrozenPasses(Model& model,
+                                           const FoldOptions& options = {});
+
+}  // namespace graft
+
+#endif  // GRAFT_FREEZING_FROZEN_PASSES_H_

@@ -1,0 +1,16 @@
+#ifndef GRAFT_IR_VERIFIER_H_
+#define GRAFT_IR_VERIFIER_H_
+
+#include "absl/status/status.h"
+#include "graft/ir/graph.h"
+
+namespace graft {
+
+// Checks that placeholders come first in each block, that each value is defined
+// before it is read and in a block that its reader can see, and that arguments
+// are of a kind that their schema takes. The error names the node.
+absl::Status Verify(const Graph& graph);
+
+}  // namespace graft
+
+#endif  // GRAFT_IR_VERIFIER_H_

@@ -1,0 +1,43 @@
+#ifndef GRAFT_MODEL_DATASET_H_
+#define GRAFT_MODEL_DATASET_H_
+
+#include <cstddef>
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graft/model/model.h"
+
+namespace graft {
+
+// One call's inputs for the main method of `model`, from a tensor file that is
+// keyed by input name or by position. They have passed CheckInputs().
+absl::StatusOr<Values> ReadInputs(const Model& model, const std::string& path);
+
+// The inputs of many calls, fetched one at a time so that memory stays flat.
+class Dataset {
+ public:
+  using Reader = std::function<absl::StatusOr<Values>(size_t index)>;
+
+  // A tensor file, or a folder of them in name order. A folder without any is
+  // an error. `model` must outlive the result.
+  static absl::StatusOr<Dataset> Open(const Model& model,
+                                      const std::string& path);
+  static Dataset FromMemory(std::vector<Values> calls);
+  Dataset(size_t size, Reader reader)
+      : size_(size), reader_(std::move(reader)) {}
+
+  size_t size() const { return size_; }
+  // Fresh tensors each time, so a model that writes its inputs does no harm.
+  absl::StatusOr<Values> Read(size_t index) const { return reader_(index); }
+
+ private:
+  size_t size_;
+  Reader reader_;
+};
+
+}  // namespace graft
+
+#endif  // GRAFT_MODEL_DATASET_H_
