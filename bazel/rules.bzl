@@ -5,6 +5,9 @@ load(":generate.bzl", "embedded_sources", "proto_sources")
 
 _ABSL = "//third_party:absl"
 
+# glibc refuses to fortify code that is not optimized.
+UNOPTIMIZED = ["-O0", "-U_FORTIFY_SOURCE"]
+
 def _with(deps, required):
     return deps + [dep for dep in required if dep not in deps]
 
@@ -37,7 +40,7 @@ def graft_cc_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly
     """
     private_headers = [src for src in srcs if src.endswith(".h")]
     sources = [src for src in srcs if src not in private_headers]
-    flags = ["-std=c++20"] + (["-O0"] if testonly else []) + copts
+    flags = ["-std=c++20"] + (UNOPTIMIZED if testonly else []) + copts
     if sources and not copts:
         header = _precompiled_header(deps, testonly)
         kwargs["additional_compiler_inputs"] = _if_precompiling([header, header + ".h"])
@@ -86,7 +89,7 @@ def graft_proto_library(name, srcs, deps = [], **kwargs):
     cc_library(
         name = name,
         srcs = [name + "_sources"],
-        copts = ["-std=c++20", "-O0" if kwargs.get("testonly") else "-O1", "-w"],
+        copts = ["-std=c++20", "-w"] + (UNOPTIMIZED if kwargs.get("testonly") else ["-O1"]),
         includes = [name + "_sources"],
         deps = deps + [_ABSL, "//third_party:protobuf"],
         **kwargs

@@ -1,4 +1,100 @@
-load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_embed")
+
+package(default_visibility = ["//visibility:public"])
+
+graft_cc_library(
+    name = "graph",
+    srcs = [
+        "argument.cc",
+        "core_schemas.cc",
+        "graph.cc",
+        "graph_impl.cc",
+        "graph_impl.h",
+        "node.cc",
+        "schema.cc",
+        "signature.cc",
+        "signature.h",
+        "type.cc",
+    ],
+    hdrs = [
+        "argument.h",
+        "graph.h",
+        "node.h",
+        "schema.h",
+        "type.h",
+    ],
+    deps = [
+        ":core_schemas_text",
+        ":lexer",
+        ":status",
+    ],
+)
+
+graft_embed(
+    name = "core_schemas_text",
+    srcs = {"kCoreSchemasText": "core_schemas.txt"},
+    namespace = "graft",
+    visibility = ["//:project"],
+)
+
+graft_cc_library(
+    name = "builder",
+    srcs = ["builder.cc"],
+    hdrs = ["builder.h"],
+    deps = [":graph"],
+)
+
+graft_cc_library(
+    name = "effects",
+    srcs = [
+        "effects.cc",
+        "node_effects.cc",
+    ],
+    hdrs = ["effects.h"],
+    deps = [":graph"],
+)
+
+graft_cc_library(
+    name = "dead_code",
+    srcs = ["dead_code.cc"],
+    hdrs = ["dead_code.h"],
+    deps = [":effects"],
+)
+
+graft_cc_library(
+    name = "layers",
+    srcs = ["layers.cc"],
+    hdrs = ["layers.h"],
+    deps = [":graph"],
+)
+
+graft_cc_library(
+    name = "verifier",
+    srcs = ["verifier.cc"],
+    hdrs = ["verifier.h"],
+    deps = [":graph"],
+)
+
+graft_cc_library(
+    name = "text",
+    srcs = [
+        "parser.cc",
+        "printer.cc",
+    ],
+    hdrs = ["text.h"],
+    deps = [
+        ":graph",
+        ":lexer",
+        ":verifier",
+    ],
+)
+
+graft_cc_library(
+    name = "lexer",
+    srcs = ["lexer.cc"],
+    hdrs = ["lexer.h"],
+    visibility = ["//:project"],
+)
 
 graft_cc_library(
     name = "status",
@@ -14,4 +110,3 @@ graft_cc_library(
     visibility = ["//:project"],
     deps = ["//third_party:gtest"],
 )
-graft_cc_test(name="t", srcs=["t.cc"], deps=[":status", "//third_party:libtorch"])

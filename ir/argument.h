@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "graft/ir/type.h"
 
@@ -25,6 +26,9 @@ struct Symbol {
   Kind kind = Kind::kDevice;
   std::string name = {};  // As Python spells it: "cuda:0", "channels_last".
 };
+
+// The word for a kind in graph text: "device", "layout", "memory_format".
+absl::string_view SymbolKindName(Symbol::Kind kind);
 
 struct Complex {
   double real = 0;

@@ -50,7 +50,8 @@ struct NodeSpec {
 //   Value* x = graph.AddParameter(graph.body(), "x");
 //   ABSL_ASSIGN_OR_RETURN(
 //       Node* relu, graph.Insert(graph.body().output(),
-//                                {.target = "aten.relu.default", .args = {x}}));
+//                                {.target = "aten.relu.default", .args =
+//                                {x}}));
 //   graph.SetResults(graph.body(), {relu->result()});
 //
 // Several threads may read a graph that none edits.
@@ -97,9 +98,8 @@ class Graph {
   absl::StatusOr<Node*> Insert(Node* before, NodeSpec spec);
   // Inserts a copy of `node`, which may be of another graph, with its nested
   // blocks. `outer` gives the argument to use for each value that it reads.
-  absl::StatusOr<Node*> InsertCopy(
-      Node* before, const Node& node,
-      absl::FunctionRef<Argument(Value*)> outer);
+  absl::StatusOr<Node*> InsertCopy(Node* before, const Node& node,
+                                   absl::FunctionRef<Argument(Value*)> outer);
   // Appends a placeholder to those of `block`.
   Value* AddParameter(Block& block, absl::string_view name, Type type = {});
   // Appends an empty block to those of `node`; fails beyond kMaxNesting.
@@ -119,6 +119,7 @@ class Graph {
   void ReplaceUsesIf(Value* from, const Argument& to,
                      absl::FunctionRef<bool(const Node& user)> condition);
   // Moves `node`, with its blocks, in front of `before`, in the same block.
+  // Listeners see it erased and inserted.
   void Move(Node* node, Node* before);
   // Erases `node` and its blocks. Its results must have no uses.
   void Erase(Node* node);

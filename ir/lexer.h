@@ -63,6 +63,10 @@ class Lexer {
 
 // `text` as a string token.
 std::string Quote(absl::string_view text);
+// `text` as a word if it is one, else as a string token.
+std::string WordOrQuoted(absl::string_view text);
+// `name` as a value token.
+std::string ValueToken(absl::string_view name);
 
 }  // namespace graft
 

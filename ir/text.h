@@ -31,9 +31,12 @@ std::string PrintGraph(const Graph& graph, const PrintOptions& options = {});
 // One node, on one line, without its nested blocks.
 std::string PrintNode(const Node& node, const PrintOptions& options = {});
 
-// Parses and verifies a graph. An error starts with "line 3, column 7: ". An
-// operator without an overload means the first of ".default" and ".Tensor" that
-// `schemas` knows.
+// The target that `name` stands for in text: the first of `name`.default and
+// `name`.Tensor that `schemas` knows, or else `name` itself.
+std::string ResolveTarget(absl::string_view name,
+                          const SchemaRegistry& schemas);
+
+// Parses and verifies a graph. An error starts with "line 3, column 7: ".
 absl::StatusOr<Graph> ParseGraph(absl::string_view text,
                                  const SchemaRegistry& schemas = CoreSchemas());
 

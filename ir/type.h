@@ -97,6 +97,9 @@ struct Type {
   std::string annotation = {};
 };
 
+// The type that a dtype's or a kind's name stands for: "f32", "tensor", "int".
+std::optional<Type> TypeFromName(absl::string_view name);
+
 }  // namespace graft
 
 #endif  // GRAFT_IR_TYPE_H_

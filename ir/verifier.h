@@ -10,6 +10,8 @@ namespace graft {
 // before it is read and in a block that its reader can see, and that arguments
 // are of a kind that their schema takes. The error names the node.
 absl::Status Verify(const Graph& graph);
+// The same for one node, without its nested blocks or its name.
+absl::Status VerifyNode(const Node& node);
 
 }  // namespace graft
 

@@ -1,3 +1,4 @@
+load("//bazel:rules.bzl", "UNOPTIMIZED")
 load(":precompiled_header.bzl", "precompiled_header")
 
 package(default_visibility = ["//:project"])
@@ -11,7 +12,7 @@ LEVELS = [
 [
     precompiled_header(
         name = name + ("_for_tests" if for_tests else ""),
-        copts = ["-O0"] if for_tests else [],
+        copts = UNOPTIMIZED if for_tests else [],
         lists = [list + ".txt" for list in LEVELS[:level + 1] + (["tests"] if for_tests else [])],
         deps = ["//third_party:absl"] +
                (["//third_party:libtorch"] if level else []) +
