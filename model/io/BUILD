@@ -1,0 +1,74 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//:project"])
+
+graft_cc_library(
+    name = "file_limits",
+    hdrs = ["file_limits.h"],
+)
+
+graft_cc_library(
+    name = "bytes",
+    srcs = ["bytes.cc"],
+    hdrs = ["bytes.h"],
+    deps = ["//ir:status"],
+)
+
+graft_cc_library(
+    name = "mapped_file",
+    srcs = ["mapped_file.cc"],
+    hdrs = ["mapped_file.h"],
+    deps = [
+        ":bytes",
+        "//ir:status",
+    ],
+)
+
+graft_cc_library(
+    name = "atomic_file",
+    srcs = ["atomic_file.cc"],
+    hdrs = ["atomic_file.h"],
+    deps = ["//ir:status"],
+)
+
+graft_cc_library(
+    name = "zip_format",
+    hdrs = ["zip_format.h"],
+    visibility = ["//visibility:private"],
+)
+
+graft_cc_library(
+    name = "zip_reader",
+    srcs = ["zip_reader.cc"],
+    hdrs = ["zip_reader.h"],
+    deps = [
+        ":bytes",
+        ":file_limits",
+        ":zip_format",
+        "//ir:status",
+        "//third_party:libdeflate",
+    ],
+)
+
+graft_cc_library(
+    name = "zip_writer",
+    srcs = ["zip_writer.cc"],
+    hdrs = ["zip_writer.h"],
+    deps = [
+        ":bytes",
+        ":zip_format",
+        "//ir:status",
+        "//third_party:libdeflate",
+    ],
+)
+
+graft_cc_library(
+    name = "json",
+    srcs = ["json.cc"],
+    hdrs = ["json.h"],
+    deps = [
+        ":file_limits",
+        "//ir:status",
+        "//third_party:json",
+    ],
+)
