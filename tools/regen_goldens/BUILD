@@ -1,0 +1,4 @@
+sh_binary(
+    name = "regen_goldens",
+    srcs = ["regen_goldens.sh"],
+)
