@@ -1,0 +1,99 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
+
+package(default_visibility = ["//:project"])
+
+# Kernels are optimized in every build: their helpers must be inlined.
+_OPTIMIZED = ["-O2"]
+
+# Highway, compiled for AVX-512, AVX2 and each architecture's baseline.
+cc_library(
+    name = "simd_targets",
+    defines = [
+        "HWY_DISABLED_TARGETS='(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))'",
+    ],
+    deps = ["//third_party:highway"],
+)
+
+graft_cc_library(
+    name = "parallel",
+    srcs = ["parallel.cc"],
+    hdrs = ["parallel.h"],
+    copts = ["-fopenmp"],
+    linkopts = ["-lgomp"],
+)
+
+graft_cc_library(
+    name = "vectors",
+    hdrs = [
+        "activation-inl.h",
+        "operands.h",
+        "quantization-inl.h",
+        "vector-inl.h",
+    ],
+    deps = [":simd_targets"],
+)
+
+# The steps that kernels are made of.
+graft_cc_library(
+    name = "steps",
+    srcs = [
+        "buffer.cc",
+        "finish.cc",
+        "multiply.cc",
+        "staging.cc",
+    ],
+    hdrs = [
+        "buffer.h",
+        "finish.h",
+        "multiply.h",
+        "staging.h",
+    ],
+    copts = _OPTIMIZED,
+    visibility = ["//visibility:private"],
+    deps = [
+        ":parallel",
+        ":vectors",
+    ],
+)
+
+graft_cc_library(
+    name = "kernels",
+    srcs = [
+        "attention.cc",
+        "convolution.cc",
+        "depthwise.cc",
+        "direct.cc",
+        "layer_norm.cc",
+        "packed_convolution.h",
+        "winograd.cc",
+        "winograd_transforms.cc",
+        "winograd_transforms.h",
+    ],
+    hdrs = [
+        "attention.h",
+        "convolution.h",
+        "layer_norm.h",
+    ],
+    copts = _OPTIMIZED,
+    deps = [
+        ":parallel",
+        ":steps",
+        ":vectors",
+    ],
+)
+
+graft_cc_test(
+    name = "kernels_test",
+    srcs = [
+        "convolution_test.cc",
+        "kernel_test.h",
+        "transformer_test.cc",
+    ],
+    linkopts = ["-pthread"],
+    deps = [
+        ":kernels",
+        ":simd_targets",
+        "//third_party:libtorch",
+    ],
+)

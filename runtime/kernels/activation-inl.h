@@ -1,0 +1,133 @@
+// Activations on vectors of floats, each within 1e-6 of max(1, |exact value|).
+
+#if defined(GRAFT_RUNTIME_KERNELS_ACTIVATION_INL_H_) == \
+    defined(HWY_TARGET_TOGGLE)
+#ifdef GRAFT_RUNTIME_KERNELS_ACTIVATION_INL_H_
+#undef GRAFT_RUNTIME_KERNELS_ACTIVATION_INL_H_
+#else
+#define GRAFT_RUNTIME_KERNELS_ACTIVATION_INL_H_
+#endif
+
+#include <numbers>
+
+#include "graft/runtime/kernels/operands.h"
+#include "graft/runtime/kernels/vector-inl.h"
+#include "hwy/contrib/math/math-inl.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graft::kernels::HWY_NAMESPACE {
+
+// first + x * (rest[0] + x * (rest[1] + ...)).
+template <typename... Rest>
+HWY_INLINE Floats Polynomial(Floats x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return hn::Set(kF32, first);
+  } else {
+    return hn::MulAdd(Polynomial(x, rest...), x, hn::Set(kF32, first));
+  }
+}
+
+// Adding this rounds a small float to an integer, left in the low bits.
+inline constexpr float kRoundingShift = 0x1.8p23F;
+
+// e^x for x <= 0. Unlike Highway's, it keeps NaN and makes no subnormals; it is
+// also half as long.
+HWY_INLINE Floats ExpOfNegative(Floats x) {
+  const Floats shift = hn::Set(kF32, kRoundingShift + 127);
+  const Floats biased =
+      hn::MulAdd(x, hn::Set(kF32, std::numbers::log2e_v<float>), shift);
+  const Floats n = hn::Sub(biased, shift);
+  // ln 2 in two parts, of which the first multiplies n exactly.
+  Floats r = hn::MulAdd(n, hn::Set(kF32, -0.693359375F), x);
+  r = hn::MulAdd(n, hn::Set(kF32, 2.12194440e-4F), r);
+  const Floats power =
+      hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kI32, biased)));
+  const Floats series = Polynomial(r, 1, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24,
+                                   1.0F / 120, 1.0F / 720);
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Set(kF32, -80)),
+                            hn::Mul(series, power));
+}
+
+HWY_INLINE Floats Sigmoid(Floats x) {
+  const Floats one = hn::Set(kF32, 1);
+  const Floats e = ExpOfNegative(hn::Neg(hn::Abs(x)));
+  return hn::Div(hn::IfNegativeThenElse(x, e, one), hn::Add(one, e));
+}
+
+HWY_INLINE Floats Hardsigmoid(Floats x) {
+  return ClampKeepingNan(
+      hn::Mul(hn::Add(x, hn::Set(kF32, 3)), hn::Set(kF32, 1.0F / 6)),
+      hn::Zero(kF32), hn::Set(kF32, 1));
+}
+
+// With erfc by Abramowitz and Stegun's formula 7.1.26.
+HWY_INLINE Floats Gelu(Floats x) {
+  const Floats one = hn::Set(kF32, 1);
+  const Floats t = hn::Div(
+      one,
+      Polynomial(hn::Abs(x), 1, 0.3275911F / std::numbers::sqrt2_v<float>));
+  const Floats series = Polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F,
+                                   -1.453152027F, 1.061405429F);
+  const Floats half = hn::Set(kF32, 0.5F);
+  const Floats bell = ExpOfNegative(hn::Mul(hn::Mul(x, half), hn::Neg(x)));
+  const Floats tail = hn::Mul(hn::Mul(hn::Mul(t, half), series), bell);
+  return hn::Mul(x, hn::IfNegativeThenElse(x, tail, hn::Sub(one, tail)));
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+HWY_INLINE Floats GeluTanh(Floats x) {
+  constexpr float kGain =
+      2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  const Floats slope = Polynomial(hn::Mul(x, x), kGain, kGain * 0.044715F);
+  return hn::Mul(x, Sigmoid(hn::Mul(x, slope)));
+}
+
+// Calls `use` with a function f(kF32, vector) that computes `activation`, so
+// that a loop in `use` is compiled once for each kind.
+template <typename Use>
+HWY_INLINE void WithActivation(const Activation& activation, const Use& use) {
+  using enum Activation::Kind;
+  const float min = activation.min;
+  const float max = activation.max;
+  const float slope = activation.slope;
+  switch (activation.kind) {
+    case kClamp:
+      return use([=](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
+        return ClampKeepingNan(x, hn::Set(d, min), hn::Set(d, max));
+      });
+    case kGelu:
+      return use([](FloatTag, Floats x)
+                     GRAFT_INLINE_LAMBDA { return Gelu(x); });
+    case kGeluTanh:
+      return use([](FloatTag, Floats x)
+                     GRAFT_INLINE_LAMBDA { return GeluTanh(x); });
+    case kHardsigmoid:
+      return use([](FloatTag, Floats x)
+                     GRAFT_INLINE_LAMBDA { return Hardsigmoid(x); });
+    case kHardswish:
+      return use([](FloatTag, Floats x) GRAFT_INLINE_LAMBDA {
+        return hn::Mul(x, Hardsigmoid(x));
+      });
+    case kLeakyRelu:
+      return use([=](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
+        return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x,
+                              hn::Mul(x, hn::Set(d, slope)));
+      });
+    case kSigmoid:
+      return use([](FloatTag, Floats x)
+                     GRAFT_INLINE_LAMBDA { return Sigmoid(x); });
+    case kSilu:
+      return use([](FloatTag, Floats x)
+                     GRAFT_INLINE_LAMBDA { return hn::Mul(x, Sigmoid(x)); });
+    case kTanh:
+      return use([](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
+        return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
+      });
+  }
+}
+
+}  // namespace graft::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // GRAFT_RUNTIME_KERNELS_ACTIVATION_INL_H_

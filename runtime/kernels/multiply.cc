@@ -1,0 +1,197 @@
+#include "graft/runtime/kernels/multiply.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "graft/runtime/kernels/buffer.h"
+#include "graft/runtime/kernels/parallel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "runtime/kernels/multiply.cc"
+#include "hwy/foreach_target.h"  // IWYU pragma: keep
+// Only after foreach_target.h:
+#include "graft/runtime/kernels/vector-inl.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace graft::kernels::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kPanelWidth = 2 * kLanes;
+
+// Walks through the next panel at the pace of the work on this one.
+struct Prefetcher {
+  HWY_INLINE void Advance() {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the panel's end.
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    address += step;
+  }
+
+  uintptr_t address;
+  uintptr_t step;
+};
+
+// On integers, vpmaddwd: unlike the 8-bit multiplication, it cannot saturate.
+template <bool kInteger>
+HWY_INLINE Floats MultiplyAdd(Floats a, Floats b, Floats sum) {
+  if constexpr (kInteger) {
+    const auto pairs = hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a),
+                                               hn::BitCast(kI16, b));
+    Floats result = hn::BitCast(kF32, hn::Add(hn::BitCast(kI32, sum), pairs));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+    // Or GCC would reorder the sums, and run out of registers.
+    asm("" : "+v"(result.raw));
+#endif
+    return result;
+  } else {
+    return hn::MulAdd(a, b, sum);
+  }
+}
+
+// kRows by kVectors sums, held in registers.
+template <bool kInteger, int kRows, int kVectors>
+class Tile {
+ public:
+  HWY_INLINE void Compute(const PanelProduct& product, int64_t first_row,
+                          Prefetcher& prefetcher) {
+    if (product.initial == nullptr) {
+      ForEachSum([](Floats& sum, int, int)
+                     GRAFT_INLINE_LAMBDA { sum = hn::Zero(kF32); });
+    } else {
+      const int64_t stride = product.initial_stride;
+      const Word* initial = product.initial + first_row * stride;
+      ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
+        sum = hn::LoadU(kF32, initial + row * stride + column);
+      });
+    }
+    const Word* panel = product.panel;
+    for (int64_t run = 0; run < product.run_count; ++run) {
+      const Word* const* rows = product.rows + first_row;
+      int64_t k = product.runs[run];
+      const int64_t end = k + product.run_length;
+      for (; k + 2 <= end; k += 2, panel += 2 * kPanelWidth) {
+        prefetcher.Advance();
+        Step(rows, k, panel);
+        Step(rows, k + 1, panel + kPanelWidth);
+      }
+      if (k < end) {
+        Step(rows, k, panel);
+        panel += kPanelWidth;
+      }
+    }
+    if constexpr (!kInteger) ApplyEpilogue(product, first_row);
+    const int64_t stride = product.sums_stride;
+    Word* sums = product.sums + first_row * stride;
+    ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
+      hn::StoreU(sum, kF32, sums + row * stride + column);
+    });
+  }
+
+ private:
+  template <typename Visit>
+  HWY_INLINE void ForEachSum(const Visit& visit) {
+#pragma GCC unroll 12
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      visit(sums_[i], i / kVectors, i % kVectors * kLanes);
+    }
+  }
+
+  HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word* panel) {
+    ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
+      sum = MultiplyAdd<kInteger>(hn::Set(kF32, rows[row][k]),
+                                  hn::Load(kF32, panel + column), sum);
+    });
+  }
+
+  HWY_INLINE void ApplyEpilogue(const PanelProduct& product,
+                                int64_t first_row) {
+    if (product.residual != nullptr) {
+      const int64_t stride = product.residual_stride;
+      const float* residual = product.residual + first_row * stride;
+      ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
+        sum = hn::Add(sum, hn::LoadU(kF32, residual + row * stride + column));
+      });
+    }
+    if (product.clamp != nullptr) {
+      const Floats min = hn::Set(kF32, product.clamp->min);
+      const Floats max = hn::Set(kF32, product.clamp->max);
+      ForEachSum([&](Floats& sum, int, int) GRAFT_INLINE_LAMBDA {
+        sum = ClampKeepingNan(sum, min, max);
+      });
+    }
+  }
+
+  Floats sums_[kRows * kVectors];
+};
+
+// Not inlined, so that each loop has the registers to itself.
+template <bool kInteger, int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTiles(const PanelProduct& product, int64_t first_row,
+                                int64_t end_row, Prefetcher& progress) {
+  Prefetcher prefetcher = progress;
+  for (int64_t row = first_row; row < end_row; row += kRows) {
+    Tile<kInteger, kRows, kVectors> tile;
+    tile.Compute(product, row, prefetcher);
+  }
+  progress = prefetcher;
+}
+
+template <bool kInteger, int kVectors>
+void MultiplyRows(const PanelProduct& product) {
+  static constexpr decltype(&MultiplyTiles<kInteger, 1, 1>) kByRows[] = {
+      nullptr,
+      MultiplyTiles<kInteger, 1, kVectors>,
+      MultiplyTiles<kInteger, 2, kVectors>,
+      MultiplyTiles<kInteger, 3, kVectors>,
+      MultiplyTiles<kInteger, 4, kVectors>,
+      MultiplyTiles<kInteger, 5, kVectors>,
+      MultiplyTiles<kInteger, kTileRows, kVectors>};
+  const int64_t count = product.row_count;
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(product.panel), 0};
+  if (product.next_panel != nullptr) {
+    constexpr int64_t kBytesPerAdvance = 2 * kPanelWidth * sizeof(Word);
+    prefetcher = {reinterpret_cast<uintptr_t>(product.next_panel),
+                  static_cast<uintptr_t>(
+                      CeilDiv(kBytesPerAdvance, CeilDiv(count, kTileRows)))};
+  }
+  // A tile of one or two rows waits on its own sums, so 7 rows go as 4 + 3.
+  int64_t rest = count % kTileRows;
+  if (count > kTileRows && (rest == 1 || rest == 2)) rest += kTileRows;
+  int64_t row = count - rest;
+  if (row > 0) kByRows[kTileRows](product, 0, row, prefetcher);
+  while (row < count) {
+    const int64_t rows = count - row > kTileRows ? 4 : count - row;
+    kByRows[rows](product, row, row + rows, prefetcher);
+    row += rows;
+  }
+}
+
+void MultiplyPanel(const PanelProduct& product) {
+  const bool wide = product.columns > kLanes;
+  if (product.integer) {
+    wide ? MultiplyRows<true, 2>(product) : MultiplyRows<true, 1>(product);
+  } else {
+    wide ? MultiplyRows<false, 2>(product) : MultiplyRows<false, 1>(product);
+  }
+}
+
+int64_t LaneCount() { return kLanes; }
+
+}  // namespace
+}  // namespace graft::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace graft::kernels {
+
+HWY_EXPORT(LaneCount);
+HWY_EXPORT(MultiplyPanel);
+
+int64_t VectorWidth() { return HWY_DYNAMIC_DISPATCH(LaneCount)(); }
+
+void Multiply(const PanelProduct& product) {
+  HWY_DYNAMIC_DISPATCH(MultiplyPanel)(product);
+}
+
+}  // namespace graft::kernels
+#endif  // HWY_ONCE

@@ -1,0 +1,62 @@
+// What the algorithms behind Convolution share.
+
+#ifndef GRAFT_RUNTIME_KERNELS_PACKED_CONVOLUTION_H_
+#define GRAFT_RUNTIME_KERNELS_PACKED_CONVOLUTION_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "graft/runtime/kernels/buffer.h"
+#include "graft/runtime/kernels/convolution.h"
+#include "graft/runtime/kernels/finish.h"
+#include "graft/runtime/kernels/operands.h"
+
+namespace graft::kernels {
+
+class PackedConvolution : public Convolution {
+ public:
+  Algorithm algorithm() const final { return algorithm_; }
+  size_t packed_bytes() const final { return packed_.bytes(); }
+
+ protected:
+  PackedConvolution(const Filter& filter, const Weights& weights,
+                    Algorithm algorithm);
+
+  // The scales and the bias of one call, in the calling thread's scratch.
+  Sums SumsFor(const Images& input) const;
+
+  const Filter filter_;
+  const Algorithm algorithm_;
+  const bool integer_;
+  // Per output channel.
+  std::vector<float> scales_;
+  std::vector<float> bias_;
+  Buffer packed_;
+};
+
+// Stores `value` as the factor of input channel `channel` in one column of a
+// panel, `width` words wide, whose first word is `column`.
+inline void SetFactor(Word* column, int64_t width, int64_t channel,
+                      float value) {
+  column[channel * width] = value;
+}
+inline void SetFactor(Word* column, int64_t width, int64_t channel,
+                      int16_t value) {
+  auto* pair = reinterpret_cast<char*>(column + channel / 2 * width);
+  std::memcpy(pair + channel % 2 * sizeof(value), &value, sizeof(value));
+}
+
+std::unique_ptr<Convolution> PackDirect(const Filter& filter,
+                                        const Weights& weights);
+std::unique_ptr<Convolution> PackDepthwise(const Filter& filter,
+                                           const Weights& weights);
+std::unique_ptr<Convolution> PackWinograd(const Filter& filter,
+                                          const Weights& weights,
+                                          Algorithm algorithm);
+
+}  // namespace graft::kernels
+
+#endif  // GRAFT_RUNTIME_KERNELS_PACKED_CONVOLUTION_H_

@@ -1,0 +1,45 @@
+// Copies of a kernel's input, padded and in the form that it multiplies.
+
+#ifndef GRAFT_RUNTIME_KERNELS_STAGING_H_
+#define GRAFT_RUNTIME_KERNELS_STAGING_H_
+
+#include <cstdint>
+
+#include "graft/runtime/kernels/buffer.h"
+#include "graft/runtime/kernels/operands.h"
+#include "graft/runtime/kernels/parallel.h"
+
+namespace graft::kernels {
+
+// A level is a quantized integer less its zero point, so that padding is 0.
+enum class Staged : uint8_t {
+  kFloats,       // Float input as it is.
+  kFloatLevels,  // One level in each word, as a float.
+  kLevelPairs,   // Two levels in each word, as int16.
+};
+
+constexpr int64_t WordsFor(int64_t channels, Staged form) {
+  return form == Staged::kLevelPairs ? CeilDiv(channels, 2) : channels;
+}
+
+// Whether a kernel that wants `form` can read `images` where they lie.
+constexpr bool IsReadable(const Images& images, Staged form) {
+  return form == Staged::kFloats && images.channel_stride == 1 &&
+         images.factors == nullptr;
+}
+
+struct Stager {
+  // Copies the pixels `columns` of one row, which may all lie outside the
+  // image. Words beyond a pixel's channels are left undefined.
+  void CopyRow(int64_t image, int64_t row, Range columns, Word* to) const;
+
+  const Images& images;
+  int64_t image_channels;
+  Range channels;  // Those to copy.
+  Staged form;
+  int64_t pixel_words;  // From one copied pixel to the next.
+};
+
+}  // namespace graft::kernels
+
+#endif  // GRAFT_RUNTIME_KERNELS_STAGING_H_

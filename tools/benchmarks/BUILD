@@ -1,0 +1,20 @@
+load("//bazel:rules.bzl", "graft_cc_binary")
+
+graft_cc_binary(
+    name = "fma_peak",
+    srcs = ["fma_peak.cc"],
+    copts = ["-O2"],
+    deps = [
+        "//runtime/kernels:parallel",
+        "//runtime/kernels:vectors",
+    ],
+)
+
+graft_cc_binary(
+    name = "layers",
+    srcs = ["layers.cc"],
+    deps = [
+        "//runtime/kernels",
+        "//third_party:onednn",
+    ],
+)
