@@ -11,18 +11,15 @@ import torchvision
 import transformers
 from torch import nn
 
-from tools.models import photos
+from tools.models import photos, reviews
 
 Tensors = dict[str, torch.Tensor]
+# Keyword arguments for a batch, given which samples and whether they are the held-out ones.
+Sampler = Callable[[range, bool], Tensors]
 
 _DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _VIT = "google/vit-base-patch16-224"
 _TOKENS = 128
-_REVIEWS = (
-    "The first hour drags, but the last act is as good as anything this year. ",
-    "A loud, tired sequel that wastes its cast and outstays its welcome. ",
-    "Warm, funny and far wiser than its poster suggests. ",
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +28,7 @@ class Specimen:
 
     weights: str  # A name on the Hugging Face hub, or "seeded".
     construct: Callable[[], nn.Module]
-    inputs: Callable[[int], Tensors]  # Keyword arguments, given the batch size.
+    inputs: Sampler
     dynamic: bool = False  # Whether batch size and length are left open.
 
     def build(self) -> nn.Module:
@@ -40,30 +37,41 @@ class Specimen:
         return self.construct().eval()
 
 
-def _images(name: str = "x", size: int = 224) -> Callable[[int], Tensors]:
-    return lambda batch: {name: photos.crops(batch, size)}
+def _images(name: str = "x", size: int = 224) -> Sampler:
+    return lambda indices, held_out: {name: photos.crops(indices, held_out, size)}
 
 
-def _reviews(batch: int) -> Tensors:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(_DISTILBERT)
-    texts = [_REVIEWS[row % len(_REVIEWS)] * (6 - row % 4) for row in range(batch)]
-    encoded = tokenizer(
-        texts, padding="max_length", max_length=_TOKENS, truncation=True, return_tensors="pt"
+@functools.cache
+def _tokenizer() -> Any:
+    return transformers.AutoTokenizer.from_pretrained(_DISTILBERT)
+
+
+def _reviews(indices: range, held_out: bool) -> Tensors:
+    texts = reviews.sentences()[int(held_out) :: 2]
+    encoded = _tokenizer()(
+        [texts[index] for index in indices],
+        padding="max_length",
+        max_length=_TOKENS,
+        truncation=True,
+        return_tensors="pt",
     )
     return {name: encoded[name] for name in ("input_ids", "attention_mask")}
 
 
-def _padded_tokens(batch: int) -> Tensors:
-    generator = torch.Generator().manual_seed(0)
-    mask = torch.ones(batch, 24, dtype=torch.int64)
+def _generator(indices: range, held_out: bool) -> torch.Generator:
+    return torch.Generator().manual_seed(2 * indices.start + held_out)
+
+
+def _padded_tokens(indices: range, held_out: bool) -> Tensors:
+    ids = torch.randint(1, 500, (len(indices), 24), generator=_generator(indices, held_out))
+    mask = torch.ones_like(ids)
     mask[0, 19:] = 0
-    ids = torch.randint(1, 500, (batch, 24), generator=generator)
     return {"input_ids": ids, "attention_mask": mask}
 
 
-def _noise(name: str, *shape: int) -> Callable[[int], Tensors]:
-    return lambda batch: {
-        name: torch.randn(batch, *shape, generator=torch.Generator().manual_seed(0))
+def _noise(name: str, *shape: int) -> Sampler:
+    return lambda indices, held_out: {
+        name: torch.randn(len(indices), *shape, generator=_generator(indices, held_out))
     }
 
 
@@ -82,7 +90,7 @@ def _as_if_trained(model: nn.Module, size: int) -> nn.Module:
             norm.train()
             norm.momentum = 1.0
         if norms:
-            model(photos.crops(3, size, seed=1))
+            model(photos.crops(range(8), held_out=False, size=size))
     return model
 
 

@@ -12,6 +12,8 @@ from torch.utils import _pytree as pytree
 
 from tools.models import catalog, files
 
+_SAMPLES = 16  # For calibration, and as many held out.
+
 
 def flatten(outputs: object) -> catalog.Tensors:
     """Keys a model's outputs as `graft run --output` does."""
@@ -23,8 +25,9 @@ def _trace(
     specimen: catalog.Specimen, model: torch.nn.Module, batch: int
 ) -> torch.export.ExportedProgram:
     if not specimen.dynamic:
-        return torch.export.export(model, (), specimen.inputs(batch))
-    inputs = specimen.inputs(max(batch, 2))  # A size of 1 would be taken for a constant.
+        return torch.export.export(model, (), specimen.inputs(range(batch), True))
+    # A size of 1 would be taken for a constant.
+    inputs = specimen.inputs(range(max(batch, 2)), True)
     axes = {0: torch.export.Dim("batch", max=64), 1: torch.export.Dim("length", max=512)}
     return torch.export.export(model, (), inputs, dynamic_shapes=dict.fromkeys(inputs, axes))
 
@@ -35,12 +38,24 @@ def ensure(export: files.Export) -> None:
         return
     specimen = catalog.SPECIMENS[export.model]
     model = specimen.build()
-    inputs = specimen.inputs(export.batch)
+    inputs = specimen.inputs(range(export.batch), True)
     export.folder.mkdir(parents=True, exist_ok=True)
     torch.export.save(_trace(specimen, model, export.batch), export.archive)
     safetensors.torch.save_file(inputs, export.inputs)
     with torch.no_grad():
         safetensors.torch.save_file(flatten(model(**inputs)), export.outputs)
+
+
+def ensure_data(export: files.Export) -> None:
+    """Writes the model's calibration and held-out inputs, unless they are there."""
+    specimen = catalog.SPECIMENS[export.model]
+    for folder, held_out in ((export.calibration, False), (export.held_out, True)):
+        folder.mkdir(parents=True, exist_ok=True)
+        for start in range(0, _SAMPLES, export.batch):
+            path = folder / f"{start:03}.safetensors"
+            if not path.exists():
+                batch = specimen.inputs(range(start, start + export.batch), held_out)
+                safetensors.torch.save_file(batch, path)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,6 +81,7 @@ def main() -> None:
     add_arguments(parser)
     for export in chosen(parser, parser.parse_args()):
         ensure(export)
+        ensure_data(export)
         print(f"{export.archive} ({catalog.SPECIMENS[export.model].weights})", flush=True)
 
 

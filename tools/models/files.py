@@ -51,3 +51,13 @@ class Export:
     def outputs(self) -> pathlib.Path:
         """Eager PyTorch's outputs, keyed by position. It is written last."""
         return self.file("outputs.safetensors")
+
+    @property
+    def calibration(self) -> pathlib.Path:
+        """A folder of inputs to calibrate on."""
+        return self.file("calibration")
+
+    @property
+    def held_out(self) -> pathlib.Path:
+        """A folder of other inputs."""
+        return self.file("held_out")

@@ -12,24 +12,28 @@ _DEVIATION = [0.229, 0.224, 0.225]
 
 
 @functools.cache
-def _photos() -> list[torch.Tensor]:
-    arrays = [
-        skimage.data.chelsea(),
-        skimage.data.coffee(),
-        skimage.data.astronaut(),
-        skimage.data.rocket(),
-        *sklearn.datasets.load_sample_images().images,
-    ]
+def _photos(held_out: bool) -> list[torch.Tensor]:
+    temple, flower = sklearn.datasets.load_sample_images().images
+    if held_out:
+        motorcycle = skimage.data.stereo_motorcycle()[0]
+        arrays = [skimage.data.chelsea(), motorcycle, skimage.data.rocket(), flower]
+    else:
+        tissue = skimage.data.immunohistochemistry()
+        arrays = [skimage.data.coffee(), skimage.data.astronaut(), temple, tissue]
     return [torch.tensor(array).permute(2, 0, 1) / 255 for array in arrays]
 
 
-def crops(count: int, size: int = 224, seed: int = 0) -> torch.Tensor:
-    """Returns seeded square crops, normalized as ImageNet models expect."""
-    generator = torch.Generator().manual_seed(seed)
+def crops(indices: range, held_out: bool, size: int = 224) -> torch.Tensor:
+    """Returns seeded square crops, normalized as ImageNet models expect.
+
+    Held-out crops come from photographs of their own.
+    """
+    photos = _photos(held_out)
     images = []
-    for index in range(count):
-        photo = _photos()[index % len(_photos())]
+    for index in indices:
+        photo = photos[index % len(photos)]
         _, height, width = photo.shape
+        generator = torch.Generator().manual_seed(index)
         scale, down, across = torch.rand(3, generator=generator).tolist()
         side = int(min(height, width) * (0.6 + 0.4 * scale))
         top, left = int(down * (height - side)), int(across * (width - side))
