@@ -75,6 +75,9 @@ class Model {
 absl::StatusOr<Values> CheckInputs(const Model& model, const Graph& graph,
                                    Values inputs);
 
+// The attributes that some method of `model` may write.
+Values WrittenState(const Model& model);
+
 // `values` with every tuple, list and dictionary replaced by its elements.
 Values Flatten(absl::Span<const c10::IValue> values);
 

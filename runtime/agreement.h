@@ -25,9 +25,9 @@ Agreement CompareValues(absl::Span<const c10::IValue> expected,
                         absl::Span<const c10::IValue> actual,
                         double tolerance = 1e-4);
 
-// Calls copies of both models twice on the interpreter, with the same random
-// numbers, and compares their outputs and what they did to their inputs. The
-// second call shows the state that the first left. Neither model changes.
+// Calls copies of both models on the interpreter, with the same random numbers,
+// and compares their outputs and what they did to their inputs. If either has
+// state, a second call shows what the first left. Neither model changes.
 absl::StatusOr<Agreement> CompareModels(const Model& expected,
                                         const Model& actual,
                                         const Values& inputs,

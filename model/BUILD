@@ -1,0 +1,97 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+graft_cc_library(
+    name = "model",
+    srcs = [
+        "check_inputs.cc",
+        "model.cc",
+    ],
+    hdrs = [
+        "model.h",
+        "source.h",
+    ],
+    deps = [
+        ":constants",
+        ":exceptions",
+        "//ir:effects",
+        "//ir:graph",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "constants",
+    srcs = ["constants.cc"],
+    hdrs = ["constants.h"],
+    deps = [
+        ":exceptions",
+        "//ir:effects",
+        "//ir:graph",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "dispatcher_schemas",
+    srcs = ["dispatcher_schemas.cc"],
+    hdrs = ["dispatcher_schemas.h"],
+    deps = [
+        ":libtorch_operator",
+        "//ir:graph",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "model_file",
+    srcs = ["model_file.cc"],
+    hdrs = ["model_file.h"],
+    deps = [
+        ":model",
+        "//model/io:mapped_file",
+        "//model/io:zip_reader",
+        "//model/pt2",
+        "//model/tensors:file_kind",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "tensor_file",
+    srcs = ["tensor_file.cc"],
+    hdrs = ["tensor_file.h"],
+    deps = [
+        "//model/tensors",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "dataset",
+    srcs = ["dataset.cc"],
+    hdrs = ["dataset.h"],
+    deps = [
+        ":model",
+        ":tensor_file",
+        "//model/tensors",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "exceptions",
+    srcs = ["exceptions.cc"],
+    hdrs = ["exceptions.h"],
+    visibility = ["//:project"],
+    deps = ["//third_party:libtorch"],
+)
+
+graft_cc_library(
+    name = "libtorch_operator",
+    srcs = ["libtorch_operator.cc"],
+    hdrs = ["libtorch_operator.h"],
+    visibility = ["//:project"],
+    deps = ["//third_party:libtorch"],
+)

@@ -1,0 +1,50 @@
+#include "graft/model/dispatcher_schemas.h"
+
+#include <ATen/core/function_schema.h>
+
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/base/no_destructor.h"
+#include "absl/container/node_hash_map.h"
+#include "absl/strings/match.h"
+#include "absl/synchronization/mutex.h"
+#include "graft/model/libtorch_operator.h"
+
+namespace graft {
+namespace {
+
+class DispatcherRegistry : public SchemaRegistry {
+ public:
+  const Schema* Find(absl::string_view target) const override {
+    if (absl::StartsWith(target, "quantized_decomposed.")) {
+      return CoreSchemas().Find(target);
+    }
+    const absl::MutexLock lock(mutex_);
+    if (auto known = schemas_.find(target); known != schemas_.end()) {
+      return &known->second;
+    }
+    // A miss is not remembered, since a library may yet add the operator.
+    const std::optional<LibTorchOperator> op = FindLibTorchOperator(target);
+    if (!op) return nullptr;
+    absl::StatusOr<Schema> schema = ParseSchema(c10::toString(*op->schema));
+    if (!schema.ok()) return nullptr;
+    schema->random = op->random;
+    schema->unannotated_effects = op->unannotated_effects;
+    return &schemas_.emplace(target, *std::move(schema)).first->second;
+  }
+
+ private:
+  mutable absl::Mutex mutex_;
+  mutable absl::node_hash_map<std::string, Schema> schemas_;
+};
+
+}  // namespace
+
+const SchemaRegistry& DispatcherSchemas() {
+  static const absl::NoDestructor<DispatcherRegistry> kRegistry;
+  return *kRegistry;
+}
+
+}  // namespace graft

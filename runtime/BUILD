@@ -1,0 +1,44 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+graft_cc_library(
+    name = "interpreter",
+    srcs = ["interpreter.cc"],
+    hdrs = ["interpreter.h"],
+    deps = [
+        ":node_call",
+        "//ir:verifier",
+        "//model",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "agreement",
+    srcs = ["agreement.cc"],
+    hdrs = ["agreement.h"],
+    deps = [
+        ":interpreter",
+        "//model",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "node_call",
+    srcs = [
+        "builtin_kernels.h",
+        "control_flow.cc",
+        "node_call.cc",
+        "quantized_kernels.cc",
+        "scalar_kernels.cc",
+    ],
+    hdrs = ["node_call.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//model",
+        "//model:libtorch_operator",
+        "//third_party:libtorch",
+    ],
+)
