@@ -20,7 +20,33 @@ namespace graft {
 namespace {
 
 // Independent partial sums, which the compiler turns into vectors.
-constexpr int64_t kLanes = 8;
+constexpr int64_t kLanes = 4;
+
+struct LaneSums {
+  std::array<double, kLanes> xx = {};
+  std::array<double, kLanes> yy = {};
+  std::array<double, kLanes> noise = {};
+  std::array<double, kLanes> peak = {};  // The largest squared difference.
+};
+
+#if defined(__x86_64__)
+[[gnu::target_clones("avx2", "default")]]
+#endif
+LaneSums SumInLanes(const float* xs, const float* ys, int64_t size) {
+  LaneSums sums;
+  for (int64_t i = 0; i < size; i += kLanes) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      const double x = xs[i + lane];
+      const double y = ys[i + lane];
+      const double square = (x - y) * (x - y);
+      sums.xx[lane] += x * x;
+      sums.yy[lane] += y * y;
+      sums.noise[lane] += square;
+      sums.peak[lane] = sums.peak[lane] > square ? sums.peak[lane] : square;
+    }
+  }
+  return sums;
+}
 
 at::Tensor AsReals(const at::Tensor& tensor) {
   if (tensor.is_quantized()) return tensor.dequantize();
@@ -54,30 +80,17 @@ void ErrorAccumulator::AddOneByOne(const T* reference, const T* actual,
 
 bool ErrorAccumulator::AddFinite(const float* reference, const float* actual,
                                  int64_t size) {
-  std::array<double, kLanes> xx = {};
-  std::array<double, kLanes> yy = {};
-  std::array<double, kLanes> noise = {};
-  std::array<double, kLanes> peak = {};
   const int64_t whole = size - (size % kLanes);
-  for (int64_t i = 0; i < whole; i += kLanes) {
-    for (int64_t lane = 0; lane < kLanes; ++lane) {
-      const double x = reference[i + lane];
-      const double y = actual[i + lane];
-      const double square = (x - y) * (x - y);
-      xx[lane] += x * x;
-      yy[lane] += y * y;
-      noise[lane] += square;
-      peak[lane] = peak[lane] > square ? peak[lane] : square;
-    }
-  }
-  if (!std::ranges::all_of(noise, [](double x) { return std::isfinite(x); })) {
+  const LaneSums sums = SumInLanes(reference, actual, whole);
+  if (!std::ranges::all_of(sums.noise,
+                           [](double x) { return std::isfinite(x); })) {
     return false;
   }
   for (int64_t lane = 0; lane < kLanes; ++lane) {
-    reference_energy_ += xx[lane];
-    actual_energy_ += yy[lane];
-    noise_energy_ += noise[lane];
-    max_abs_error_ = std::max(max_abs_error_, std::sqrt(peak[lane]));
+    reference_energy_ += sums.xx[lane];
+    actual_energy_ += sums.yy[lane];
+    noise_energy_ += sums.noise[lane];
+    max_abs_error_ = std::max(max_abs_error_, std::sqrt(sums.peak[lane]));
   }
   AddOneByOne(reference + whole, actual + whole, size - whole);
   return true;

@@ -1,0 +1,107 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+graft_cc_library(
+    name = "error_metrics",
+    srcs = ["error_metrics.cc"],
+    hdrs = ["error_metrics.h"],
+    deps = [
+        "//ir:status",
+        "//model:exceptions",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "output_error",
+    srcs = ["output_error.cc"],
+    hdrs = ["output_error.h"],
+    deps = [
+        ":error_metrics",
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//model:exceptions",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "distribution",
+    srcs = ["distribution.cc"],
+    hdrs = ["distribution.h"],
+    deps = [
+        "//model:exceptions",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "observers",
+    srcs = ["observers.cc"],
+    hdrs = ["observers.h"],
+    deps = [
+        "//ir:graph",
+        "//quant_patterns:markers",
+    ],
+)
+
+graft_cc_library(
+    name = "layer",
+    hdrs = ["layer.h"],
+    deps = [
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "shadows",
+    srcs = ["shadows.cc"],
+    hdrs = ["shadows.h"],
+    deps = [
+        ":layer",
+        "//ir:status",
+        "//model",
+        "//model:exceptions",
+        "//numeric_suite/pairing:model_pair",
+        "//numeric_suite/pairing:paired_run",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "comparison",
+    srcs = ["comparison.cc"],
+    hdrs = ["comparison.h"],
+    deps = [
+        ":distribution",
+        ":error_metrics",
+        ":layer",
+        ":output_error",
+        "//ir:graph",
+        "//ir:status",
+        "//model",
+        "//model:constants",
+        "//model:dataset",
+        "//numeric_suite/pairing:model_pair",
+        "//numeric_suite/pairing:operators",
+        "//numeric_suite/pairing:paired_run",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "costs",
+    srcs = ["costs.cc"],
+    hdrs = ["costs.h"],
+    deps = [
+        ":comparison",
+        "//freezing:freeze",
+        "//ir:status",
+        "//model",
+        "//runtime/tuned:engine",
+        "//third_party:libtorch",
+    ],
+)
