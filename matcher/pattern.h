@@ -39,7 +39,8 @@ struct PatternOptions {
   bool repeat_inputs = false;
   // Also tries the operands of add, mul and the like the other way round.
   bool commutative = false;
-  // Any literal matches any other, though never a value.
+  // Any literal matches any other, though never a value. Two lists must still
+  // be of one length.
   bool ignore_literals = false;
   // The pattern's outputs must be exactly the graph's.
   bool match_output = false;

@@ -1,0 +1,306 @@
+#include "graft/rewriter/rewriter.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/str_cat.h"
+#include "graft/ir/status.h"
+#include "graft/ir/verifier.h"
+#include "graft/matcher/pattern_plan.h"
+#include "graft/matcher/search.h"
+#include "graft/rewriter/substitution.h"
+
+namespace graft {
+namespace {
+
+constexpr int64_t kBaseRewrites = 1000;
+constexpr int64_t kRewritesPerNode = 20;
+
+absl::Status CheckRule(const Rule& rule) {
+  if (!rule.replacement) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("rule ", rule.name, " has no replacement"));
+  }
+  if (!rule.principal.empty() && rule.pattern.Find(rule.principal) == nullptr) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "rule ", rule.name, " has no %", rule.principal, " for its principal"));
+  }
+  return absl::OkStatus();
+}
+
+// The edits of one call. It can take them all back.
+class Transaction {
+ public:
+  Transaction(Graph& graph, const RewriteOptions& options)
+      : graph_(graph), options_(options) {}
+
+  // A fresh analysis may prove more than one that has tracked many edits.
+  void Analyze() {
+    effects_.reset();
+    effects_ = Effects::Tracking(graph_);
+  }
+
+  Search StartSearch() const {
+    Search search(graph_, &*effects_, options_.max_steps);
+    search.ExcludeNewNodes();
+    return search;
+  }
+
+  // What became of a rule at one root; nothing, if neither part is set.
+  struct Outcome {
+    std::optional<Replaced> replaced = {};
+    std::optional<Refusal> refusal = {};
+  };
+
+  // Replaces the first match at `root` that is `wanted` and that `rule` takes.
+  absl::StatusOr<Outcome> Try(const Rule& rule, Node* root, Search& search,
+                              absl::FunctionRef<bool(const Match&)> wanted) {
+    Outcome outcome;
+    absl::Status error;
+    const auto visit = [&](const Match& match) {
+      if (!wanted(match)) return true;
+      if (options_.restore_on_error && !original_) original_ = graph_.Clone();
+      absl::StatusOr<Replaced> replaced = Substitute(rule, match, *effects_);
+      if (replaced.ok()) {
+        outcome = {.replaced = *std::move(replaced)};
+        edited_ = true;
+      } else if (IsRefusal(replaced.status())) {
+        if (outcome.refusal) return true;
+        outcome.refusal = {rule.name, LabelOf(rule, match),
+                           std::string(replaced.status().message())};
+      } else if (!IsSkip(replaced.status())) {
+        error = InContext(LabelOf(rule, match), replaced.status());
+      }
+      return error.ok() && !outcome.replaced;
+    };
+    const absl::Status search_error =
+        search.ForEachMatchAt(root, rule.pattern, 0, visit);
+    error.Update(search_error);
+    if (!error.ok()) return InContext(absl::StrCat("rule ", rule.name), error);
+    return outcome;
+  }
+
+  // Checks the graph, and restores it if that or `status` is an error.
+  absl::Status Finish(absl::Status status) {
+    effects_.reset();
+    if (status.ok() && edited_) {
+      status = InContext("the rewritten graph is invalid", Verify(graph_));
+    }
+    if (!status.ok() && original_) graph_ = *std::move(original_);
+    return status;
+  }
+
+ private:
+  Graph& graph_;
+  const RewriteOptions& options_;
+  std::optional<Effects> effects_;
+  std::optional<Graph> original_;
+  bool edited_ = false;
+};
+
+// Remembers where a graph was edited, to say where new matches may start.
+class Worklist : public Graph::Listener {
+ public:
+  explicit Worklist(Graph& graph) : graph_(graph) { graph_.AddListener(this); }
+  Worklist(const Worklist&) = delete;
+  Worklist& operator=(const Worklist&) = delete;
+  ~Worklist() override { graph_.RemoveListener(this); }
+
+  void Inserted(Node* node) override { touched_.push_back(node); }
+  void Changed(Node* node) override { touched_.push_back(node); }
+  // What loses a reader may no longer leak.
+  void Erasing(Node* node) override {
+    for (const Value* value : node->operands()) {
+      touched_.push_back(value->node());
+    }
+  }
+
+  // The nodes that read an edited one at fewer than `depth` removes, in program
+  // order. Forgets the edits.
+  std::vector<Node*> Take(int depth) {
+    std::vector<bool> listed(graph_.node_id_limit());
+    std::vector<Node*> nodes;
+    const auto list = [&](Node* node) {
+      if (node->erased() || listed[node->id()]) return;
+      listed[node->id()] = true;
+      nodes.push_back(node);
+    };
+    absl::c_for_each(std::exchange(touched_, {}), list);
+    for (size_t done = 0; depth > 1 && done < nodes.size(); --depth) {
+      for (const size_t end = nodes.size(); done < end; ++done) {
+        for (const Value* result : nodes[done]->results()) {
+          for (const Use& use : result->uses()) list(use.user);
+        }
+      }
+    }
+    absl::c_sort(nodes, ComesBefore);
+    return nodes;
+  }
+
+ private:
+  Graph& graph_;
+  std::vector<Node*> touched_;
+};
+
+class Driver {
+ public:
+  Driver(absl::Span<const Rule> rules, Graph& graph,
+         const RewriteOptions& options, Transaction& transaction)
+      : graph_(graph),
+        options_(options),
+        transaction_(transaction),
+        worklist_(graph),
+        rewrites_left_(options.max_rewrites.value_or(
+            kBaseRewrites + kRewritesPerNode * graph.num_nodes())) {
+    for (const Rule& rule : rules) {
+      Tier& tier = tiers_[rule.priority];
+      tier.rules.push_back(&rule);
+      tier.patterns.push_back(rule.pattern);
+      depth_ = std::max(depth_, rule.pattern.plan().depth);
+    }
+  }
+
+  absl::Status Run(RewriteReport& report) {
+    report.stop = RewriteReport::Stop::kRoundLimit;
+    while (report.rounds < options_.max_rounds) {
+      ++report.rounds;
+      const int64_t left = rewrites_left_;
+      ABSL_RETURN_IF_ERROR(Visit(worklist_.Take(depth_), report));
+      // An edit can also lift a refusal far away, so only a visit to every node
+      // shows that the graph has settled.
+      if (left == rewrites_left_) {
+        transaction_.Analyze();
+        refusals_.clear();
+        ABSL_RETURN_IF_ERROR(Visit(graph_.AllNodes(), report));
+      }
+      if (left == rewrites_left_ && !over_limit_) {
+        report.stop = RewriteReport::Stop::kSettled;
+        break;
+      }
+      if (over_limit_) {
+        report.stop = RewriteReport::Stop::kRewriteLimit;
+        break;
+      }
+    }
+    for (auto& [place, refusal] : refusals_) {
+      if (!refusal.first->erased()) {
+        report.refusals.push_back(std::move(refusal.second));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // The rules of one priority.
+  struct Tier {
+    std::vector<const Rule*> rules;
+    std::vector<Pattern> patterns;
+  };
+
+  absl::Status Visit(absl::Span<Node* const> nodes, RewriteReport& report) {
+    if (nodes.empty()) return absl::OkStatus();
+    Search search = transaction_.StartSearch();
+    const auto within_limit = [&](const Match&) {
+      over_limit_ = rewrites_left_ <= 0;
+      return !over_limit_;
+    };
+    for (const auto& [priority, tier] : tiers_) {
+      RootIndex roots(tier.patterns);
+      for (Node* root : nodes) {
+        if (root->erased()) continue;
+        for (const size_t index : roots.PatternsAt(*root)) {
+          const Rule& rule = *tier.rules[index];
+          ABSL_ASSIGN_OR_RETURN(
+              Transaction::Outcome outcome,
+              transaction_.Try(rule, root, search, within_limit));
+          if (over_limit_) return absl::OkStatus();
+          if (outcome.refusal) {
+            refusals_[{root->id(), &rule}] = {root, *outcome.refusal};
+          } else if (outcome.replaced) {
+            ++report.fired[rule.name];
+            --rewrites_left_;
+            break;
+          }
+        }
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  Graph& graph_;
+  const RewriteOptions& options_;
+  Transaction& transaction_;
+  Worklist worklist_;
+  std::map<int, Tier, std::greater<>> tiers_;  // By priority.
+  int depth_ = 1;                              // Of the deepest pattern.
+  int64_t rewrites_left_;
+  bool over_limit_ = false;
+  // By the root's id and the rule.
+  std::map<std::pair<size_t, const Rule*>, std::pair<const Node*, Refusal>>
+      refusals_;
+};
+
+absl::Status ReplaceEach(const Rule& rule, absl::Span<const Match> matches,
+                         Transaction& transaction, ReplaceReport& report) {
+  if (matches.empty()) return absl::OkStatus();
+  transaction.Analyze();
+  Search search = transaction.StartSearch();
+  for (const Match& match : matches) {
+    if (std::ranges::any_of(match.nodes(), &Node::erased)) continue;
+    // An earlier replacement may have changed its inputs, so it is found anew.
+    bool found = false;
+    const auto is_same = [&](const Match& current) {
+      const bool same = current.nodes() == match.nodes();
+      found = found || same;
+      return same;
+    };
+    ABSL_ASSIGN_OR_RETURN(Transaction::Outcome outcome,
+                          transaction.Try(rule, match.root(), search, is_same));
+    if (outcome.replaced) {
+      report.replaced.push_back(*std::move(outcome.replaced));
+    } else if (outcome.refusal) {
+      report.refusals.push_back(*std::move(outcome.refusal));
+    } else if (!found) {
+      report.refusals.push_back(
+          {rule.name, LabelOf(rule, match),
+           "it no longer matches after an earlier replacement"});
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<RewriteReport> ApplyRules(absl::Span<const Rule> rules,
+                                         Graph& graph,
+                                         const RewriteOptions& options) {
+  for (const Rule& rule : rules) ABSL_RETURN_IF_ERROR(CheckRule(rule));
+  Transaction transaction(graph, options);
+  RewriteReport report;
+  absl::Status status = Driver(rules, graph, options, transaction).Run(report);
+  ABSL_RETURN_IF_ERROR(transaction.Finish(std::move(status)));
+  return report;
+}
+
+absl::StatusOr<ReplaceReport> ReplacePattern(const Rule& rule, Graph& graph,
+                                             const RewriteOptions& options) {
+  ABSL_RETURN_IF_ERROR(CheckRule(rule));
+  ABSL_ASSIGN_OR_RETURN(
+      const std::vector<Match> matches,
+      FindMatches(rule.pattern, graph, {.max_steps = options.max_steps}));
+  Transaction transaction(graph, options);
+  ReplaceReport report;
+  ABSL_RETURN_IF_ERROR(
+      transaction.Finish(ReplaceEach(rule, matches, transaction, report)));
+  return report;
+}
+
+}  // namespace graft

@@ -1,0 +1,215 @@
+#include "graft/rewriter/substitution.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "graft/ir/builder.h"
+#include "graft/ir/layers.h"
+#include "graft/ir/status.h"
+#include "graft/matcher/calls.h"
+#include "graft/rewriter/draft.h"
+#include "graft/rewriter/placement.h"
+#include "graft/rewriter/sharing.h"
+
+namespace graft {
+namespace {
+
+const Node* Principal(const Rule& rule, const Match& match) {
+  return rule.principal.empty() ? nullptr : match.node(rule.principal);
+}
+
+std::vector<std::string> LayersOf(const Rule& rule, const Match& match) {
+  std::vector<const Node*> calls;
+  if (const Node* principal = Principal(rule, match))
+    calls.push_back(principal);
+  for (const Node* node : match.nodes()) {
+    if (node->kind() != NodeKind::kGetAttr) calls.push_back(node);
+  }
+  return MergedLayers(calls);
+}
+
+std::vector<Value*> ValuesIn(absl::Span<const Argument> arguments) {
+  std::vector<Value*> values;
+  for (const Argument& argument : arguments) {
+    argument.ForEachValue([&](Value* value) { values.push_back(value); });
+  }
+  return values;
+}
+
+absl::Status CheckVisible(absl::Span<Value* const> values, const Node& reader) {
+  for (const Value* value : values) {
+    if (IsVisibleAt(*value, reader)) continue;
+    return Refuse(absl::StrCat("the replacement reads %", value->name(),
+                               ", which is not made yet where it has to go"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckFits(const Draft& draft) {
+  if (draft.new_outputs.size() != draft.old_outputs.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the replacement gave ", draft.new_outputs.size(),
+                     " outputs for the pattern's ", draft.old_outputs.size()));
+  }
+  for (size_t i = 0; i < draft.old_outputs.size(); ++i) {
+    // Outputs are replaced in turn, so a later one would be replaced twice.
+    const auto later = absl::MakeConstSpan(draft.old_outputs).subspan(i + 1);
+    const auto found = absl::c_find(later, draft.new_outputs[i].value());
+    if (found != later.end() &&
+        draft.new_outputs[i + 1 + (found - later.begin())].value() != *found) {
+      return Refuse("the replacement returns an output that it also replaces");
+    }
+  }
+  for (const Node* node : draft.builder.inserted()) {
+    ABSL_RETURN_IF_ERROR(CheckVisible(node->operands(), *node));
+    ABSL_RETURN_IF_ERROR(CheckVisible(CapturedValues(*node), *node));
+  }
+  return CheckVisible(ValuesIn(draft.new_outputs), *draft.builder.position());
+}
+
+// A matched node stays if the replacement reads it, or if it is shared. The
+// replacement knows nothing of one that stays for the second reason only, so
+// that one must not depend on, or cause, an effect.
+absl::Status SelectDoomed(const Rule& rule, const Effects& effects,
+                          Draft& draft) {
+  const std::vector<Value*> returned = ValuesIn(draft.new_outputs);
+  std::vector<const Node*> built_upon;
+  const Node* shared = nullptr;
+  const absl::Span<Node* const> nodes = draft.match.nodes();
+  for (auto next = nodes.rbegin(); next != nodes.rend(); ++next) {
+    Node* node = *next;
+    bool is_built_upon = false;
+    bool is_read = false;
+    for (const Value* result : node->results()) {
+      is_built_upon |= absl::c_linear_search(returned, result);
+      for (const Use& use : result->uses()) {
+        is_built_upon |= draft.IsNew(*use.user) ||
+                         absl::c_linear_search(built_upon, use.user);
+        is_read |=
+            !draft.IsDoomed(*use.user) && !draft.Redirects(*result, *use.user);
+      }
+    }
+    if (is_built_upon) {
+      built_upon.push_back(node);
+    } else if (!is_read) {
+      draft.doomed.push_back(node);
+    } else if (node->kind() != NodeKind::kGetAttr && shared == nullptr) {
+      shared = node;
+    }
+  }
+  absl::c_reverse(draft.doomed);
+  if (shared == nullptr || rule.changes_effects) return absl::OkStatus();
+  for (const Node* node : nodes) {
+    if (!effects.IsPure(*node) && !absl::c_linear_search(built_upon, node)) {
+      return Refuse(absl::StrCat(Describe(*shared), " has to stay for its ",
+                                 "other readers, and ", Describe(*node),
+                                 " has an effect that cannot be repeated"));
+    }
+    if (node == shared) break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Build(const Rule& rule, const Effects& effects, Draft& draft) {
+  ABSL_ASSIGN_OR_RETURN(draft.new_outputs,
+                        rule.replacement(draft.match, effects, draft.builder));
+  ABSL_RETURN_IF_ERROR(CheckFits(draft));
+  ABSL_RETURN_IF_ERROR(SelectDoomed(rule, effects, draft));
+  const bool changes_nothing =
+      draft.builder.inserted().empty() && draft.doomed.empty() &&
+      absl::c_none_of(draft.old_outputs, [&](const Value* output) {
+        return absl::c_any_of(output->uses(), [&](const Use& use) {
+          return draft.Redirects(*output, *use.user);
+        });
+      });
+  if (changes_nothing) return Skip();
+  return rule.changes_effects ? absl::OkStatus()
+                              : PreserveSharing(effects, draft);
+}
+
+void HandOnType(const Value& from, Value& to) {
+  const Type& type = to.type();
+  if (from.type().kind != Type::Kind::kUnknown && !type.dtype.has_value() &&
+      !type.shape.has_value() &&
+      (type.kind == Type::Kind::kUnknown || type.kind == from.type().kind)) {
+    to.set_type(from.type());
+  }
+}
+
+// Erases the doomed nodes, then the pure nodes that only they read.
+void EraseDoomed(const Draft& draft, const Effects& effects) {
+  Graph& graph = draft.builder.graph();
+  std::vector<Value*> orphans;
+  const auto erase = [&](Node* node) {
+    const std::vector<Value*> captured = CapturedValues(*node);
+    orphans.insert(orphans.end(), captured.begin(), captured.end());
+    orphans.insert(orphans.end(), node->operands().begin(),
+                   node->operands().end());
+    graph.Erase(node);
+  };
+  std::for_each(draft.doomed.rbegin(), draft.doomed.rend(), erase);
+  const std::vector<Value*> returned = ValuesIn(draft.new_outputs);
+  while (!orphans.empty()) {
+    Node* node = orphans.back()->node();
+    orphans.pop_back();
+    const auto is_unread = [&](const Value* result) {
+      return result->uses().empty() && !absl::c_linear_search(returned, result);
+    };
+    if (!node->erased() && node->kind() != NodeKind::kPlaceholder &&
+        absl::c_all_of(node->results(), is_unread) && effects.IsPure(*node)) {
+      erase(node);
+    }
+  }
+}
+
+void Commit(const Draft& draft, const Effects& effects) {
+  Graph& graph = draft.builder.graph();
+  for (size_t i = 0; i < draft.old_outputs.size(); ++i) {
+    Value* output = draft.old_outputs[i];
+    Value* successor = draft.new_outputs[i].value();
+    if (successor != nullptr && draft.IsNew(*successor->node())) {
+      HandOnType(*output, *successor);
+    }
+    graph.ReplaceUsesIf(output, draft.new_outputs[i], [&](const Node& reader) {
+      return draft.Redirects(*output, reader);
+    });
+  }
+  EraseDoomed(draft, effects);
+}
+
+}  // namespace
+
+absl::StatusOr<Replaced> Substitute(const Rule& rule, const Match& match,
+                                    const Effects& effects) {
+  if (rule.condition) {
+    ABSL_RETURN_IF_ERROR(rule.condition(match, effects));
+  }
+  ABSL_ASSIGN_OR_RETURN(Node * place, FindPlace(match, effects));
+  std::vector<std::string> layers = LayersOf(rule, match);
+  Builder builder(place, layers);
+  Draft draft = {.match = match,
+                 .builder = builder,
+                 .first_new_id = builder.graph().node_id_limit(),
+                 .old_outputs = match.outputs()};
+  if (absl::Status status = Build(rule, effects, draft); !status.ok()) {
+    builder.Rollback();
+    return status;
+  }
+  Commit(draft, effects);
+  return Replaced{
+      .layers = std::move(layers),
+      .nodes = {builder.inserted().begin(), builder.inserted().end()},
+      .outputs = std::move(draft.new_outputs)};
+}
+
+std::string LabelOf(const Rule& rule, const Match& match) {
+  const Node* principal = Principal(rule, match);
+  return principal != nullptr ? principal->label() : match.label();
+}
+
+}  // namespace graft

@@ -1,0 +1,24 @@
+#ifndef GRAFT_REWRITER_SUBSTITUTION_H_
+#define GRAFT_REWRITER_SUBSTITUTION_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "graft/ir/effects.h"
+#include "graft/matcher/match.h"
+#include "graft/rewriter/report.h"
+#include "graft/rewriter/rule.h"
+
+namespace graft {
+
+// Replaces one match by `rule`. `effects` must track the graph. After a
+// refusal, a skip or an error, the graph is as it was.
+absl::StatusOr<Replaced> Substitute(const Rule& rule, const Match& match,
+                                    const Effects& effects);
+
+// The layer by which reports know `match`.
+std::string LabelOf(const Rule& rule, const Match& match);
+
+}  // namespace graft
+
+#endif  // GRAFT_REWRITER_SUBSTITUTION_H_
