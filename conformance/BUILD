@@ -1,0 +1,87 @@
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_proto_library")
+
+package(default_visibility = ["//conformance:__subpackages__"])
+
+graft_proto_library(
+    name = "corpus_proto",
+    testonly = True,
+    srcs = [
+        "corpus.proto",
+        "golden.proto",
+    ],
+)
+
+graft_cc_library(
+    name = "corpus",
+    testonly = True,
+    srcs = ["corpus.cc"],
+    hdrs = ["corpus.h"],
+    deps = [
+        ":corpus_proto",
+        "//ir:status",
+        "//third_party:libdeflate",
+    ],
+)
+
+graft_cc_library(
+    name = "trial",
+    testonly = True,
+    srcs = [
+        "datum.cc",
+        "trial.cc",
+    ],
+    hdrs = [
+        "datum.h",
+        "trial.h",
+    ],
+    deps = [
+        ":corpus",
+        "//ir:status",
+        "//model",
+        "//model:constants",
+        "//model:exceptions",
+        "//runtime:agreement",
+        "//third_party:gtest",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "model_steps",
+    testonly = True,
+    srcs = ["model_steps.cc"],
+    deps = [
+        ":trial",
+        "//ir:text",
+        "//model:model_file",
+        "//runtime:interpreter",
+        "//runtime/tuned:engine",
+        "//third_party:libtorch",
+    ],
+    alwayslink = True,
+)
+
+graft_cc_library(
+    name = "main",
+    testonly = True,
+    srcs = ["main.cc"],
+    deps = [
+        ":model_steps",
+        ":trial",
+        "//third_party:gtest",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "runner_test",
+    srcs = ["runner_test.cc"],
+    deps = [
+        ":model_steps",
+        ":trial",
+        "//ir:text",
+        "//model:dispatcher_schemas",
+        "//model:model_file",
+        "//third_party:libtorch",
+    ],
+)

@@ -1,0 +1,236 @@
+"""Models on the edge of what the passes that do not fold into a convolution may do."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from conformance.freezing.parts import IMAGE, Example, Parts, example
+
+
+def build(model: str) -> Example:
+    return example(globals()[model](), IMAGE)
+
+
+class ComputedWeight(Parts):
+    """A weight that is computed from constants is a constant."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn(F.conv2d(x, self.conv.weight.flip(2) * 0.5))
+
+
+class FreshTensorWritten(Parts):
+    """A folded `ones_like` would carry one call's sum into the next."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        total = torch.ones_like(self.k)
+        total[:, :2].add_(x[:1, :2, :1, :1])
+        return total * 2
+
+
+class RandomNumbers(Parts):
+    """Each call draws again."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + (torch.rand_like(self.k) > 2)
+
+
+class DetachedThenReshaped(Parts):
+    """A detached tensor has sizes of its own."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = x * 2
+        detached = y.detach()
+        detached.unsqueeze_(0)
+        return detached + 1, y + 1
+
+
+class DetachedThenWritten(Parts):
+    """A detached tensor shares its data."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x * 2
+        y.detach().add_(1)
+        return y
+
+
+class DroppedOutThenWritten(Parts):
+    """In eval mode, dropout returns its very input."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = x * 2
+        dropped = F.dropout(y, 0.5, training=False)
+        dropped.add_(1)
+        return dropped, y
+
+
+class NativeDropoutThenWritten(Parts):
+    """Unlike dropout, `native_dropout` returns a copy."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = x * 2
+        dropped, mask = torch.native_dropout(y, 0.5, False)
+        dropped.add_(1)
+        return dropped * mask, y
+
+
+class _Linears(nn.Module):
+    """Three linears for one input."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.q = nn.Linear(6, 4)
+        self.k = nn.Linear(6, 6)
+        self.v = nn.Linear(6, 4, bias=False)
+
+
+class LinearsThenView(_Linears):
+    """`view` needs contiguous results, and one linear has no bias."""
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [self.q(x).view(-1), self.k(x).view(-1), self.v(x).view(-1)]
+
+
+class LinearResultWritten(_Linears):
+    """A write to one result must not show in another."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        query, key = self.q(x), self.k(x)
+        return query.relu_(), key
+
+
+class InputWrittenBetweenLinears(_Linears):
+    """The two linears read different values."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        x = x.clone()
+        query = self.q(x)
+        x[0].mul_(3)
+        return query, self.k(x)
+
+
+class LinearWithVectorWeight(_Linears):
+    """A 1-D weight drops the last axis."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.q(x), F.linear(x, self.k.bias)
+
+
+class LinearWithBiasFromInput(_Linears):
+    """The weights are constant, but one bias is not."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.q(x), F.linear(x, self.k.weight, x[0, 0, 0])
+
+
+class LinearWithBroadcastBias(_Linears):
+    """One bias has a single element."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.q(x), F.linear(x, self.k.weight, self.k.bias[:1])
+
+
+class ResidualWithAlpha(Parts):
+    """`alpha` scales the residual."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.add(self.conv(x), x, alpha=-2).relu()
+
+
+class ResidualFirst(Parts):
+    """The convolution is the second operand."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x + self.conv(x)).relu()
+
+
+class ResidualMadeLater(Parts):
+    """The residual does not exist yet where the convolution is."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.conv(x)
+        return (y + x.sin()).relu()
+
+
+class ResidualFirstWithAlpha(Parts):
+    """`alpha` scales the convolution."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.add(x, self.conv(x), alpha=-2).relu()
+
+
+class ResidualBroadcast(Parts):
+    """cuDNN does not broadcast."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.conv(x) + x[:1]).relu()
+
+
+class ResidualWider(Parts):
+    """cuDNN does not promote."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.conv(x) + x.double()).relu()
+
+
+class ResidualWritten(Parts):
+    """The sum is stored in the residual, which is a result too."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        skip = x.clone()
+        return skip.add_(self.conv(x)).relu(), skip
+
+
+class ResidualWrittenBeforeRelu(Parts):
+    """The residual changes after it was added."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        skip = x.clone()
+        y = self.conv(x) + skip
+        skip.mul_(3)
+        return y.relu(), skip
+
+
+class InputWrittenBeforeRelu(Parts):
+    """The input changes after it was convolved."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.clone()
+        y = self.conv(x)
+        x.mul_(3)
+        return (y + x).relu()
+
+
+class ConvReadBeforeRelu(Parts):
+    """The convolution has a second reader."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = self.conv(x)
+        return y.relu(), y
+
+
+class SumReadBeforeRelu(Parts):
+    """The sum has a second reader."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = self.conv(x) + x
+        return y.relu(), y
+
+
+class UnbatchedConvRelu(Parts):
+    """cuDNN needs a batch axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(x[0]).relu()
+
+
+class OtherConvsThenRelu(Parts):
+    """cuDNN fuses neither 1-D, transposed nor unevenly padded convolutions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.line = nn.Conv1d(4, 4, 3)
+        self.up = nn.ConvTranspose2d(4, 4, 3)
+        self.same = nn.Conv2d(4, 4, 2, padding="same")
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [self.line(x[:, :, 0]).relu(), self.up(x).relu(), self.same(x).relu()]
