@@ -63,6 +63,8 @@ graft_cc_library(
         "attention.cc",
         "convolution.cc",
         "depthwise.cc",
+        "depthwise_row.cc",
+        "depthwise_row.h",
         "direct.cc",
         "layer_norm.cc",
         "packed_convolution.h",

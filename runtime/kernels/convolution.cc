@@ -8,6 +8,7 @@
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/finish.h"
+#include "graft/runtime/kernels/multiply.h"
 #include "graft/runtime/kernels/operands.h"
 #include "graft/runtime/kernels/packed_convolution.h"
 #include "graft/runtime/kernels/parallel.h"
@@ -141,6 +142,13 @@ PackedConvolution::PackedConvolution(const Filter& filter,
   if (weights.bias != nullptr) {
     std::copy_n(weights.bias, bias_.size(), bias_.begin());
   }
+}
+
+bool PackedConvolution::FinishesInRegisters(const Epilogue& epilogue) const {
+  return !integer_ && epilogue.output.element == Element::kFloat &&
+         epilogue.residual.element == Element::kFloat &&
+         epilogue.activation.kind == Activation::Kind::kClamp &&
+         filter_.out_channels % VectorWidth() == 0;
 }
 
 Sums PackedConvolution::SumsFor(const Images& input) const {

@@ -8,6 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/convolution.h"
+#include "graft/runtime/kernels/depthwise_row.h"
 #include "graft/runtime/kernels/finish.h"
 #include "graft/runtime/kernels/multiply.h"
 #include "graft/runtime/kernels/operands.h"
@@ -15,72 +16,7 @@
 #include "graft/runtime/kernels/parallel.h"
 #include "graft/runtime/kernels/staging.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/kernels/depthwise.cc"
-#include "hwy/foreach_target.h"  // IWYU pragma: keep
-// Only after foreach_target.h:
-#include "graft/runtime/kernels/vector-inl.h"
-#include "hwy/highway.h"
-
-HWY_BEFORE_NAMESPACE();
-namespace graft::kernels::HWY_NAMESPACE {
-namespace {
-
-// Sums kPixels neighbouring outputs, for each vector of `channels`.
-template <int kPixels>
-HWY_INLINE void SumPixels(const Filter& filter, const Word* const* rows,
-                          int64_t x, const Word* weights, int64_t channels,
-                          Word* sums) {
-  const Slide across = filter.horizontal;
-  const int64_t height = filter.vertical.size;
-  const int64_t step = across.stride * channels;
-  for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    Floats sum[kPixels];
-#pragma GCC unroll 8
-    for (Floats& each : sum) each = hn::Zero(kF32);
-    for (int64_t y = 0; y < height; ++y) {
-      const Word* from = rows[y] + x * step + channel;
-      for (int64_t tap = 0; tap < across.size; ++tap) {
-        const Floats weight = hn::Load(kF32, weights);
-#pragma GCC unroll 8
-        for (int i = 0; i < kPixels; ++i) {
-          sum[i] = hn::MulAdd(hn::Load(kF32, from + i * step), weight, sum[i]);
-        }
-        weights += kLanes;
-        from += across.dilation * channels;
-      }
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < kPixels; ++i) {
-      hn::Store(sum[i], kF32, sums + (x + i) * channels + channel);
-    }
-  }
-}
-
-// One row of outputs from the staged `rows` under it.
-void SumRow(const Filter& filter, const Word* const* rows, int64_t width,
-            const Word* weights, int64_t channels, Word* sums) {
-  constexpr int kPixels = 7;
-  if (width < kPixels) {
-    for (int64_t x = 0; x < width; ++x) {
-      SumPixels<1>(filter, rows, x, weights, channels, sums);
-    }
-    return;
-  }
-  for (int64_t x = 0; x < width; x += kPixels) {
-    SumPixels<kPixels>(filter, rows, std::min(x, width - kPixels), weights,
-                       channels, sums);
-  }
-}
-
-}  // namespace
-}  // namespace graft::kernels::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace graft::kernels {
-
-HWY_EXPORT(SumRow);
 
 namespace {
 
@@ -142,6 +78,21 @@ class DepthwiseConvolution final : public PackedConvolution {
     sums.stride = words;
 
     absl::InlinedVector<const Word*, 16> rows(down.size);
+    DepthwiseRow row{filter_,
+                     rows.data(),
+                     width,
+                     words,
+                     packed_.data() + channels.begin * taps_,
+                     row_sums,
+                     words};
+    const bool finish_in_registers =
+        FinishesInRegisters(epilogue) && epilogue.residual.data == nullptr;
+    if (finish_in_registers) {
+      row.sums_stride = epilogue.output.stride;
+      row.bias = &bias_[channels.begin];
+      row.clamp = &epilogue.activation;
+    }
+
     int64_t unstaged = 0;
     for (int64_t y = band.begin; y < band.end; ++y) {
       const int64_t top = y * down.stride;
@@ -153,11 +104,15 @@ class DepthwiseConvolution final : public PackedConvolution {
       for (int64_t i = 0; i < down.size; ++i) {
         rows[i] = slot(top + i * down.dilation);
       }
-      HWY_DYNAMIC_DISPATCH(SumRow)(filter_, rows.data(), width,
-                                   packed_.data() + channels.begin * taps_,
-                                   words, row_sums);
       const int64_t pixel = (image * height + y) * width;
-      Finish(sums, {pixel, pixel + width}, channels, epilogue);
+      if (finish_in_registers) {
+        row.sums = static_cast<float*>(epilogue.output.data) +
+                   pixel * row.sums_stride + channels.begin;
+      }
+      Convolve(row);
+      if (!finish_in_registers) {
+        Finish(sums, {pixel, pixel + width}, channels, epilogue);
+      }
     }
   }
 
@@ -173,4 +128,3 @@ std::unique_ptr<Convolution> PackDepthwise(const Filter& filter,
 }
 
 }  // namespace graft::kernels
-#endif  // HWY_ONCE

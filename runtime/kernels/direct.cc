@@ -22,10 +22,11 @@ namespace {
 // A block of the input stays in the L2 cache while panels pass through L1.
 constexpr int64_t kBlockRows = 40 * kTileRows;
 constexpr int64_t kBlockColumns = 128;
-constexpr int64_t kBlockDepth = 384;
+constexpr int64_t kLeastRowsPerThread = 8 * kTileRows;
+constexpr int64_t kBlockDepth = 768;
 // Weights this small stay in L2 themselves, and a few rows pass over them all.
 constexpr int64_t kResidentWeightBytes = 160 << 10;
-constexpr int64_t kStreamedRows = 4 * kTileRows;
+constexpr int64_t kStreamedRows = 8 * kTileRows;
 
 // Where the windows lie. Strides count words.
 struct Source {
@@ -209,11 +210,7 @@ void DirectConvolution::RunBlock(const Call& call, Range pixels,
 
   const OutputRows& output = call.epilogue.output;
   const InputRows& residual = call.epilogue.residual;
-  const bool finish_in_registers =
-      !integer_ && output.element == Element::kFloat &&
-      residual.element == Element::kFloat &&
-      call.epilogue.activation.kind == Activation::Kind::kClamp &&
-      filter_.out_channels % (panel_width_ / 2) == 0;
+  const bool finish_in_registers = FinishesInRegisters(call.epilogue);
   const int64_t stride =
       RoundUp(columns.size(), panel_width_) + kWordsPerCacheLine;
   Word* sums = Scratch(ScratchUse::kSums, pixels.size() * stride);
@@ -278,9 +275,12 @@ void DirectConvolution::Run(const Images& input,
 
   const bool resident = packed_.bytes() <= kResidentWeightBytes &&
                         pixels >= 2 * threads * kStreamedRows;
-  const Partition row_blocks(
-      pixels, CeilDiv(pixels, resident ? kStreamedRows : kBlockRows),
-      kTileRows);
+  int64_t row_parts = CeilDiv(pixels, resident ? kStreamedRows : kBlockRows);
+  // A thread that keeps to its own rows finds them in its own cache.
+  if (pixels >= threads * kLeastRowsPerThread) {
+    row_parts = RoundUp(row_parts, threads);
+  }
+  const Partition row_blocks(pixels, row_parts, kTileRows);
   int64_t column_parts = CeilDiv(filter_.out_channels, kBlockColumns);
   if (row_blocks.size() % threads != 0) {
     column_parts = RoundUp(column_parts, threads);

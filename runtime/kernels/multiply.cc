@@ -1,7 +1,7 @@
 #include "graft/runtime/kernels/multiply.h"
 
-#include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/parallel.h"
@@ -31,38 +31,40 @@ struct Prefetcher {
   uintptr_t step;
 };
 
-// On integers, vpmaddwd: unlike the 8-bit multiplication, it cannot saturate.
-template <bool kInteger>
 HWY_INLINE Floats MultiplyAdd(Floats a, Floats b, Floats sum) {
-  if constexpr (kInteger) {
-    const auto pairs = hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a),
-                                               hn::BitCast(kI16, b));
-    Floats result = hn::BitCast(kF32, hn::Add(hn::BitCast(kI32, sum), pairs));
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
-    // Or GCC would reorder the sums, and run out of registers.
-    asm("" : "+v"(result.raw));
+  return hn::MulAdd(a, b, sum);
+}
+
+// This is vpmaddwd: unlike the 8-bit multiplication, it cannot saturate.
+HWY_INLINE Integers MultiplyAdd(Integers a, Integers b, Integers sum) {
+  const Integers pairs =
+      hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b));
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  // Left to itself, GCC moves the sums around and runs out of registers.
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(pairs.raw));
+  return sum;
+#else
+  return hn::Add(sum, pairs);
 #endif
-    return result;
-  } else {
-    return hn::MulAdd(a, b, sum);
-  }
 }
 
 // kRows by kVectors sums, held in registers.
 template <bool kInteger, int kRows, int kVectors>
 class Tile {
+  using Lane = std::conditional_t<kInteger, int32_t, float>;
+  static constexpr hn::ScalableTag<Lane> kTag{};
+  using V = hn::Vec<decltype(kTag)>;
+
  public:
   HWY_INLINE void Compute(const PanelProduct& product, int64_t first_row,
                           Prefetcher& prefetcher) {
     if (product.initial == nullptr) {
-      ForEachSum([](Floats& sum, int, int)
-                     GRAFT_INLINE_LAMBDA { sum = hn::Zero(kF32); });
+      ForEachSum([](V& sum, int, int)
+                     GRAFT_INLINE_LAMBDA { sum = hn::Zero(kTag); });
     } else {
-      const int64_t stride = product.initial_stride;
-      const Word* initial = product.initial + first_row * stride;
-      ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
-        sum = hn::LoadU(kF32, initial + row * stride + column);
-      });
+      ForEachSumAt(product.initial, product.initial_stride, first_row,
+                   [](V& sum, const Word* initial)
+                       GRAFT_INLINE_LAMBDA { sum = Load(initial); });
     }
     const Word* panel = product.panel;
     for (int64_t run = 0; run < product.run_count; ++run) {
@@ -80,14 +82,17 @@ class Tile {
       }
     }
     if constexpr (!kInteger) ApplyEpilogue(product, first_row);
-    const int64_t stride = product.sums_stride;
-    Word* sums = product.sums + first_row * stride;
-    ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
-      hn::StoreU(sum, kF32, sums + row * stride + column);
-    });
+    ForEachSumAt(product.sums, product.sums_stride, first_row,
+                 [](V& sum, Word* to) GRAFT_INLINE_LAMBDA {
+                   hn::StoreU(hn::BitCast(kF32, sum), kF32, to);
+                 });
   }
 
  private:
+  static HWY_INLINE V Load(const Word* words) {
+    return hn::BitCast(kTag, hn::LoadU(kF32, words));
+  }
+
   template <typename Visit>
   HWY_INLINE void ForEachSum(const Visit& visit) {
 #pragma GCC unroll 12
@@ -96,32 +101,42 @@ class Tile {
     }
   }
 
+  // Visits each sum with its place in `matrix`.
+  template <typename T, typename Visit>
+  HWY_INLINE void ForEachSumAt(T* matrix, int64_t stride, int64_t first_row,
+                               const Visit& visit) {
+    matrix += first_row * stride;
+    ForEachSum([&](V& sum, int row, int column) GRAFT_INLINE_LAMBDA {
+      if (row > 0 && column == 0) Skip(matrix, stride);
+      visit(sum, matrix + column);
+    });
+  }
+
   HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word* panel) {
-    ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
-      sum = MultiplyAdd<kInteger>(hn::Set(kF32, rows[row][k]),
-                                  hn::Load(kF32, panel + column), sum);
+    ForEachSum([&](V& sum, int row, int column) GRAFT_INLINE_LAMBDA {
+      sum = MultiplyAdd(hn::BitCast(kTag, hn::Set(kF32, rows[row][k])),
+                        Load(panel + column), sum);
     });
   }
 
   HWY_INLINE void ApplyEpilogue(const PanelProduct& product,
                                 int64_t first_row) {
     if (product.residual != nullptr) {
-      const int64_t stride = product.residual_stride;
-      const float* residual = product.residual + first_row * stride;
-      ForEachSum([&](Floats& sum, int row, int column) GRAFT_INLINE_LAMBDA {
-        sum = hn::Add(sum, hn::LoadU(kF32, residual + row * stride + column));
-      });
+      ForEachSumAt(product.residual, product.residual_stride, first_row,
+                   [](V& sum, const float* residual) GRAFT_INLINE_LAMBDA {
+                     sum = hn::Add(sum, Load(residual));
+                   });
     }
     if (product.clamp != nullptr) {
       const Floats min = hn::Set(kF32, product.clamp->min);
       const Floats max = hn::Set(kF32, product.clamp->max);
-      ForEachSum([&](Floats& sum, int, int) GRAFT_INLINE_LAMBDA {
+      ForEachSum([&](V& sum, int, int) GRAFT_INLINE_LAMBDA {
         sum = ClampKeepingNan(sum, min, max);
       });
     }
   }
 
-  Floats sums_[kRows * kVectors];
+  V sums_[kRows * kVectors];
 };
 
 // Not inlined, so that each loop has the registers to itself.

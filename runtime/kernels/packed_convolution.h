@@ -27,6 +27,8 @@ class PackedConvolution : public Convolution {
 
   // The scales and the bias of one call, in the calling thread's scratch.
   Sums SumsFor(const Images& input) const;
+  // Whether whole vectors of sums need only bias, residual and a clamp.
+  bool FinishesInRegisters(const Epilogue& epilogue) const;
 
   const Filter filter_;
   const Algorithm algorithm_;

@@ -19,7 +19,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace graft::kernels::HWY_NAMESPACE {
 
-using Integers = hn::Vec<decltype(kI32)>;
 inline constexpr hn::Rebind<uint8_t, FloatTag> kU8;
 
 // Reads either 8-bit type as levels: integers less their zero point.

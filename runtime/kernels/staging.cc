@@ -111,18 +111,37 @@ void CopyPixels(const Pixels& pixels, Staged form) {
   });
 }
 
-// Makes the channels of each pixel adjacent.
+// Makes the channels of each pixel adjacent, repeating the last as padding.
 template <typename T>
 void Interleave(Pixels& pixels, int64_t channel_stride, int64_t to_stride) {
-  auto* to = reinterpret_cast<T*>(
-      Scratch(ScratchUse::kInterleaved, pixels.count * to_stride));
   const int64_t from_stride = pixels.from.stride;
   const int64_t count = pixels.count;
+  auto* to = reinterpret_cast<T*>(
+      Scratch(ScratchUse::kInterleaved, count * to_stride));
+  const auto plane = [&](int64_t channel) {
+    return static_cast<const T*>(pixels.from.data) +
+           std::min(channel, pixels.channels - 1) * channel_stride;
+  };
+  int64_t done = 0;
+  if (from_stride == 1 && (to_stride == 3 || to_stride == 4)) {  // Colours.
+    const hn::ScalableTag<T> d;
+    constexpr int64_t kStep = hn::MaxLanes(d);
+    for (; done + kStep <= count; done += kStep) {
+      const auto load = [&](int channel) GRAFT_INLINE_LAMBDA {
+        return hn::LoadU(d, plane(channel) + done);
+      };
+      if (to_stride == 3) {
+        hn::StoreInterleaved3(load(0), load(1), load(2), d, to + done * 3);
+      } else {
+        hn::StoreInterleaved4(load(0), load(1), load(2), load(3), d,
+                              to + done * 4);
+      }
+    }
+  }
   for (int64_t channel = 0; channel < to_stride; ++channel) {
-    const T* from = static_cast<const T*>(pixels.from.data) +
-                    std::min(channel, pixels.channels - 1) * channel_stride;
+    const T* from = plane(channel);
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = done; i < count; ++i) {
       to[i * to_stride + channel] = from[i * from_stride];
     }
   }
@@ -157,8 +176,9 @@ void StageRow(const Stager& stager, int64_t image, int64_t row, Range columns,
   }
   Pixels pixels{from, inside.size(), stager.channels.size(), factors,
                 to,   words};
-  if (images.channel_stride != 1) {
-    const int64_t stride = words * (stager.form == Staged::kLevelPairs ? 2 : 1);
+  const int64_t stride = words * (stager.form == Staged::kLevelPairs ? 2 : 1);
+  // Pixels far smaller than a vector are best converted as one run.
+  if (images.channel_stride != 1 || (stride <= 4 && from.stride != stride)) {
     if (images.element == Element::kFloat) {
       Interleave<float>(pixels, images.channel_stride, stride);
     } else {

@@ -23,6 +23,7 @@ using FloatTag = hn::ScalableTag<float>;
 using Floats = hn::Vec<FloatTag>;
 inline constexpr FloatTag kF32;
 inline constexpr hn::RebindToSigned<FloatTag> kI32;
+using Integers = hn::Vec<decltype(kI32)>;
 inline constexpr hn::Repartition<int16_t, FloatTag> kI16;
 inline constexpr int64_t kLanes = hn::MaxLanes(kF32);
 
@@ -33,6 +34,14 @@ HWY_INLINE void ForEachVector(int64_t size, const Visit& visit) {
   int64_t index = 0;
   for (; index + kLanes <= size; index += kLanes) visit(index, kLanes);
   if (index < size) visit(index, size - index);
+}
+
+// Adds to a pointer with one instruction. In an unrolled loop the compiler
+// would instead keep each multiple of `step`, in more registers than there are.
+template <typename T>
+HWY_INLINE void Skip(T*& pointer, int64_t step) {
+  pointer += step;
+  asm("" : "+r"(pointer));
 }
 
 // Lanes from `count` on are zero.
