@@ -1,0 +1,85 @@
+// The queries on a table. table_loader.cc builds one.
+
+#include "graft/quant_patterns/pattern_table.h"
+
+#include <cstddef>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "graft/quant_patterns/markers.h"
+
+namespace graft {
+namespace {
+
+// Every way to choose one operator, and one operand, at each step.
+std::vector<ReversedFusion> MultiplyOut(const FusionPattern& pattern) {
+  std::vector<ReversedFusion> fusions = {{.base_index = pattern.base_index}};
+  for (const FusionPattern::Step& step : pattern.steps) {
+    std::vector<ReversedFusion> longer;
+    for (const ReversedFusion& start : fusions) {
+      for (const Operator& op : step.choices) {
+        for (const size_t operand : step.operands) {
+          auto& links = longer.emplace_back(start).links;
+          links.insert(links.begin(), {op, operand});
+        }
+      }
+    }
+    fusions = std::move(longer);
+  }
+  return fusions;
+}
+
+}  // namespace
+
+std::vector<ReversedFusion> PatternTable::ReversedFusions() const {
+  std::vector<ReversedFusion> fusions;
+  for (const FusionPattern& pattern : patterns().first(num_fx_patterns_)) {
+    for (const ReversedFusion& fusion : MultiplyOut(pattern)) {
+      if (fusion.links.size() > 1) fusions.push_back(fusion);
+      for (const absl::string_view end : {kObserverClass, kFakeQuantizeClass}) {
+        auto& links = fusions.emplace_back(fusion).links;
+        links.insert(links.begin(), {Operator::Module(end)});
+      }
+    }
+  }
+  return fusions;
+}
+
+absl::Span<const std::vector<Operator>> PatternTable::related_sets() const {
+  return absl::MakeConstSpan(related_).first(num_fx_related_);
+}
+
+bool PatternTable::AreRelated(const Operator& a, const Operator& b) const {
+  const auto sets = sets_by_operator_.find(a);
+  return sets != sets_by_operator_.end() &&
+         absl::c_any_of(sets->second, [&](size_t set) {
+           return absl::c_linear_search(related_[set], b);
+         });
+}
+
+bool PatternTable::AreRelated(const Node& a, const Node& b) const {
+  const std::optional<Operator> first = OperatorOf(a);
+  const std::optional<Operator> second = OperatorOf(b);
+  return first && second && (first == second || AreRelated(*first, *second));
+}
+
+std::optional<Role> PatternTable::RoleOf(const Node& node) const {
+  const std::optional<Operator> op = OperatorOf(node);
+  const auto found = op ? roles_.find(*op) : roles_.end();
+  if (found == roles_.end()) return std::nullopt;
+  Role role = found->second;
+  if (role.kind == Role::Kind::kConvolution &&
+      node.arg("transposed").AsBool().value_or(false)) {
+    role.kind = Role::Kind::kTransposedConvolution;
+  }
+  // The overloads for packed sequences have one more argument in front.
+  if (role.kind == Role::Kind::kRecurrent && node.schema() != nullptr) {
+    if (const auto index = node.schema()->IndexOf("params"))
+      role.weight = index;
+  }
+  return role;
+}
+
+}  // namespace graft
