@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -102,6 +102,33 @@ graft_cc_library(
         "//ir:status",
         "//model",
         "//runtime/tuned:engine",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "numeric_suite_test",
+    srcs = [
+        "comparison_test.cc",
+        "statistics_test.cc",
+    ],
+    data = glob([
+        "testdata/*.pt2",
+        "testdata/*.safetensors",
+    ]),
+    deps = [
+        ":comparison",
+        ":costs",
+        ":distribution",
+        ":error_metrics",
+        ":output_error",
+        ":shadows",
+        "//ir:status",
+        "//model:model_file",
+        "//model:tensor_file",
+        "//numeric_suite/testing:models",
+        "//quantizer:quantize",
+        "//runtime:interpreter",
         "//third_party:libtorch",
     ],
 )

@@ -1,0 +1,106 @@
+#include "graft/numeric_suite/pairing/dataflow.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "graft/ir/graph.h"
+#include "graft/numeric_suite/pairing/operators.h"
+#include "graft/numeric_suite/pairing/weights.h"
+
+namespace graft::pairing {
+namespace {
+
+std::vector<Value*> Reads(const Node& node) {
+  std::vector<Value*> values = CapturedValues(node);
+  values.insert(values.begin(), node.operands().begin(), node.operands().end());
+  return values;
+}
+
+}  // namespace
+
+Dataflow::Dataflow(const Graph& graph)
+    : graph_(&graph),
+      effects_(graph),
+      variable_(graph.value_id_limit()),
+      returned_(graph.value_id_limit()),
+      readers_(graph.value_id_limit()),
+      weights_(graph.node_id_limit()) {
+  for (const Node* node : graph.AllNodes()) {
+    if (node->kind() == NodeKind::kOutput) {
+      for (const Value* value : InputsOf(*node)) returned_[value->id()] = true;
+      continue;
+    }
+    const bool variable = node->kind() == NodeKind::kPlaceholder ||
+                          (node->kind() == NodeKind::kGetAttr &&
+                           node->result()->type().is_tensor() &&
+                           effects_.IsWritten(*node->result())) ||
+                          absl::c_any_of(Reads(*node), [&](const Value* value) {
+                            return variable_[value->id()];
+                          });
+    if (!variable) continue;
+    for (const Value* result : node->results()) variable_[result->id()] = true;
+    if (node->kind() == NodeKind::kPlaceholder ||
+        node->kind() == NodeKind::kGetAttr || IsConversion(*node) ||
+        absl::StrContains(node->op(), "choose_qparams") ||
+        absl::c_none_of(node->results(), [](const Value* result) {
+          return MayHoldTensors(*result);
+        })) {
+      continue;
+    }
+    calls_.push_back(node);
+    weights_[node->id()] = WeightsOf(*node);
+    for (const std::string& layer : node->layers()) {
+      by_layer_[layer].push_back(node);
+    }
+    for (const Value* input : InputsOf(*node)) {
+      Nodes& readers = readers_[input->id()];
+      if (readers.empty() || readers.back() != node) readers.push_back(node);
+    }
+  }
+}
+
+bool Dataflow::IsData(const Value& value) const {
+  return variable_[value.id()] && MayHoldTensors(value);
+}
+
+const Value* Dataflow::Origin(const Value* value) {
+  while (IsConversion(*value->node())) value = value->node()->arg(0).value();
+  return value;
+}
+
+std::vector<const Value*> Dataflow::InputsOf(const Node& call) const {
+  std::vector<const Value*> inputs;
+  for (const Value* value : Reads(call)) {
+    if (IsData(*value)) inputs.push_back(Origin(value));
+  }
+  return inputs;
+}
+
+absl::Span<const Node* const> Dataflow::ReadersOf(const Value& origin) const {
+  return readers_[origin.id()];
+}
+
+const Node* Dataflow::SoleReader(const Node& call) const {
+  const Node* sole = nullptr;
+  for (const Value* result : call.results()) {
+    if (returned_[result->id()]) return nullptr;
+    for (const Node* reader : ReadersOf(*result)) {
+      if (sole != nullptr && sole != reader) return nullptr;
+      sole = reader;
+    }
+  }
+  return sole;
+}
+
+absl::Span<const Node* const> Dataflow::CallsOfLayer(
+    absl::string_view layer) const {
+  const auto found = by_layer_.find(layer);
+  if (found == by_layer_.end()) return {};
+  return found->second;
+}
+
+}  // namespace graft::pairing

@@ -1,0 +1,58 @@
+#ifndef GRAFT_NUMERIC_SUITE_PAIRING_DATAFLOW_H_
+#define GRAFT_NUMERIC_SUITE_PAIRING_DATAFLOW_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "graft/ir/effects.h"
+#include "graft/ir/graph.h"
+#include "graft/numeric_suite/pairing/weights.h"
+
+namespace graft::pairing {
+
+using Nodes = std::vector<const Node*>;
+
+// A graph without its constants, sizes and conversions: what is left is alike
+// in a float model and in its quantized form.
+class Dataflow {
+ public:
+  // `graph` must outlive the result, unedited. May throw.
+  explicit Dataflow(const Graph& graph);
+
+  const Graph& graph() const { return *graph_; }
+  const Effects& effects() const { return effects_; }
+
+  // The calls that compute tensors from the model's inputs or state, in order.
+  const Nodes& calls() const { return calls_; }
+  // True for tensors that depend on the model's inputs or state.
+  bool IsData(const Value& value) const;
+  // What `value` was before any conversions.
+  static const Value* Origin(const Value* value);
+  // The origins of the data that `call` reads.
+  std::vector<const Value*> InputsOf(const Node& call) const;
+  // The calls that read `origin`, in order, each once.
+  absl::Span<const Node* const> ReadersOf(const Value& origin) const;
+  // The only call that reads a result of `call`, if nothing else does.
+  const Node* SoleReader(const Node& call) const;
+
+  absl::Span<const Node* const> CallsOfLayer(absl::string_view layer) const;
+  const Weights& weights(const Node& call) const { return weights_[call.id()]; }
+
+ private:
+  const Graph* graph_;
+  Effects effects_;
+  Nodes calls_;
+  // By the id of a value, and of a node.
+  std::vector<bool> variable_;
+  std::vector<bool> returned_;
+  std::vector<Nodes> readers_;
+  std::vector<Weights> weights_;
+  absl::flat_hash_map<std::string, Nodes> by_layer_;
+};
+
+}  // namespace graft::pairing
+
+#endif  // GRAFT_NUMERIC_SUITE_PAIRING_DATAFLOW_H_

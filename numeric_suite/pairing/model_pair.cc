@@ -1,0 +1,376 @@
+#include "graft/numeric_suite/pairing/model_pair.h"
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "absl/strings/strip.h"
+#include "graft/freezing/freeze.h"
+#include "graft/ir/graph.h"
+#include "graft/ir/layers.h"
+#include "graft/ir/status.h"
+#include "graft/model/constants.h"
+#include "graft/model/exceptions.h"
+#include "graft/model/model.h"
+#include "graft/numeric_suite/layer.h"
+#include "graft/numeric_suite/observers.h"
+#include "graft/numeric_suite/pairing/dataflow.h"
+#include "graft/numeric_suite/pairing/operators.h"
+#include "graft/numeric_suite/pairing/shadow_plan.h"
+#include "graft/numeric_suite/pairing/steps.h"
+#include "graft/numeric_suite/pairing/weights.h"
+#include "graft/quant_patterns/fused_groups.h"
+#include "graft/quant_patterns/markers.h"
+
+namespace graft::pairing {
+namespace {
+
+using WeightsByLayer = absl::flat_hash_map<std::string, Weights>;
+
+// Weights that are less alike than this were not made from one another.
+constexpr double kRelatedWeights = 0.5;
+
+bool IsQuantized(const Graph& graph) {
+  return absl::c_any_of(graph.AllNodes(), [](const Node* node) {
+    return IsQuantizedKernel(*node) || IsDequantize(*node) || IsRounding(*node);
+  });
+}
+
+// A copy in eval mode with constant weights, and as yet no folds.
+absl::StatusOr<Model> FrozenCopy(const Model& model) {
+  if (model.methods().empty()) {
+    return absl::InvalidArgumentError("the model has no method to call");
+  }
+  ABSL_ASSIGN_OR_RETURN(Model copy, model.Clone());
+  RemoveObservers(copy.graph());
+  ABSL_RETURN_IF_ERROR(OptimizeForInference(copy, {.fold = false}).status());
+  return copy;
+}
+
+// A quantized model is measured as it is, so its arithmetic must not change.
+absl::Status Fold(Model& model, const std::optional<Values>& example) {
+  FoldOptions options = {.optimize_numerics = !IsQuantized(model.graph())};
+  if (options.optimize_numerics) options.example_inputs = example;
+  ABSL_RETURN_IF_ERROR(RunFrozenPasses(model, options).status());
+  return DequantizeWeights(model);
+}
+
+WeightsByLayer UnfoldedWeights(const Graph& graph) {
+  WeightsByLayer found;
+  for (const Node* node : graph.AllNodes()) {
+    Weights weights = WeightsOf(*node);
+    if (!weights.empty()) found.emplace(node->label(), std::move(weights));
+  }
+  return found;
+}
+
+// Joins the steps that run as one fused group in the other model.
+std::vector<Step> JoinSteps(const Dataflow& reference, const Dataflow& other,
+                            std::vector<Step> steps) {
+  absl::flat_hash_map<const Node*, const Node*> previous;
+  for (const FusedGroup& group : FindFusedGroups(other.graph())) {
+    for (size_t i = 1; i < group.nodes.size(); ++i) {
+      previous[group.nodes[i]] = group.nodes[i - 1];
+    }
+  }
+  absl::flat_hash_map<const Node*, Step*> ending_at;
+  for (Step& step : steps) {
+    Step* head = ending_at[previous[step.other.front()]];
+    if (head != nullptr &&
+        reference.SoleReader(*head->reference.back()) == step.reference[0]) {
+      const Step moved = std::exchange(*head, {});
+      step.reference.insert(step.reference.begin(), moved.reference.begin(),
+                            moved.reference.end());
+      step.other.insert(step.other.begin(), moved.other.begin(),
+                        moved.other.end());
+    }
+    ending_at[step.other.back()] = &step;
+  }
+  std::erase_if(steps, [](const Step& step) { return step.other.empty(); });
+  return steps;
+}
+
+// The one call of `nodes` that has weights, or null.
+const Node* WeightedCall(const Dataflow& flow, const Nodes& nodes) {
+  const auto weighted = [&](const Node* node) {
+    return !flow.weights(*node).empty();
+  };
+  return absl::c_count_if(nodes, weighted) == 1
+             ? *absl::c_find_if(nodes, weighted)
+             : nullptr;
+}
+
+// Smoothing scales the channels of a linear layer's input before it is rounded,
+// and the weight's columns by the inverse. Returns that multiplication.
+const Node* SmoothingOf(const Node& call) {
+  for (const Value* operand : call.operands()) {
+    const Node* mul = Dataflow::Origin(operand)->node();
+    if (mul == operand->node() || mul->op() != "aten.mul" ||
+        mul->operands().size() != 2) {
+      continue;
+    }
+    const c10::IValue* scale = AttributeValue(*mul->operands()[1]);
+    if (scale != nullptr && scale->isTensor() && scale->toTensor().dim() == 1) {
+      return mul;
+    }
+  }
+  return nullptr;
+}
+
+bool DoesAny(const Nodes& nodes, absl::string_view stem) {
+  return absl::c_any_of(
+      nodes, [&](const Node* node) { return Stems(*node).front() == stem; });
+}
+
+std::string OperatorName(const Node& node, const Weights& weights) {
+  absl::string_view name = node.op();
+  if (absl::StrContains(name, "convolution") && !weights.empty()) {
+    const bool transposed = node.arg("transposed").AsBool().value_or(false);
+    return absl::StrCat(transposed ? "conv_transpose" : "conv",
+                        weights.matrices[0].dim() - 2, "d");
+  }
+  absl::ConsumePrefix(&name, "aten.");
+  if (!absl::EndsWith(name, "__")) absl::ConsumeSuffix(&name, "_");
+  return std::string(name);
+}
+
+std::string PyTorchKey(const Node& node, absl::string_view layer,
+                       size_t matrix) {
+  const std::string stem = Stems(node).front();
+  if (stem == "lstm" || stem == "gru") {
+    return absl::StrCat(layer, "._all_weight_values.", matrix / 2, ".param");
+  }
+  return absl::StrCat(
+      layer, stem == "linear" ? "._packed_params._packed_params" : ".weight");
+}
+
+// The rounding of a model's output has no reader to be charged to, so it counts
+// as part of the last layer.
+const Value* FinalForm(const Value* result) {
+  const Value* value = result;
+  for (const Node* user = value->sole_user(); user != nullptr;
+       user = value->sole_user()) {
+    if (user->kind() == NodeKind::kOutput) {
+      return MayBeRealTensor(*value) ? value : result;
+    }
+    if (!IsConversion(*user)) break;
+    value = user->result();
+  }
+  return result;
+}
+
+// The call that rounds an input of `step`, or null.
+const Node* InputRounding(const Step& step) {
+  for (const Node* call : step.other) {
+    for (const Value* value : call->operands()) {
+      for (; IsConversion(*value->node());
+           value = value->node()->operands()[0]) {
+        if (IsRounding(*value->node())) return value->node();
+      }
+    }
+  }
+  return nullptr;
+}
+
+Layer::Precision PrecisionOf(const Step& step, const Weights* weights) {
+  using enum Layer::Precision;
+  if (weights != nullptr && IsFloatingPoint(weights->stored)) {
+    return weights->stored == DType::kFloat16 ? kFloat16 : kFloat;
+  }
+  const Node& first = *step.other.front();
+  if (IsQuantizedKernel(first)) {
+    if (absl::StrContains(first.op(), "embedding")) return kInt8Weights;
+    return absl::StrContains(first.op(), "dynamic") ||
+                   (weights != nullptr && weights->matrices.size() > 1)
+               ? kDynamicInt8
+               : kInt8;
+  }
+  const Node* rounding = InputRounding(step);
+  if (rounding == nullptr) return weights == nullptr ? kFloat : kInt8Weights;
+  return absl::c_any_of(rounding->operands().subspan(1),
+                        [](const Value* parameter) {
+                          return AttributeValue(*parameter) == nullptr;
+                        })
+             ? kDynamicInt8
+             : kInt8;
+}
+
+// Fills in the layers of a pair whose models are folded.
+class LayerPairer {
+ public:
+  LayerPairer(ModelPair& pair, WeightsByLayer unfolded)
+      : pair_(pair),
+        reference_(pair.reference_flow.emplace(pair.reference.graph())),
+        other_(pair.other_flow.emplace(pair.other.graph())),
+        unfolded_(std::move(unfolded)) {}
+
+  absl::Status Run() {
+    const std::vector<Step> steps =
+        JoinSteps(reference_, other_, MatchSteps(reference_, other_));
+    for (const Step& step : steps) {
+      paired_.insert(step.reference.begin(), step.reference.end());
+      paired_.insert(step.other.begin(), step.other.end());
+      exits_.insert(step.other.back());
+    }
+    const ShadowPlanner planner(reference_, other_, steps);
+    for (const Step& step : steps) {
+      if (!MayBeRealTensor(*step.reference.back()->result()) ||
+          absl::c_all_of(step.reference,
+                         [](const Node* node) { return IsView(*node); })) {
+        continue;
+      }
+      pair_.layers.push_back(Describe(step));
+      pair_.layers.back().shadow = planner.Plan(step);
+    }
+    ListUnmatched(reference_, UnmatchedLayer::Side::kReference);
+    ListUnmatched(other_, UnmatchedLayer::Side::kOther);
+    return CheckRelated(steps.size());
+  }
+
+ private:
+  LayerPair Describe(const Step& step) {
+    const Node* x = WeightedCall(reference_, step.reference);
+    const Node* y = WeightedCall(other_, step.other);
+    LayerPair pair = {
+        .layer = {.name = (x == nullptr ? step.reference[0] : x)->label(),
+                  .fused = MergedLayers(step.reference),
+                  .other_fused = MergedLayers(step.other),
+                  .precision = PrecisionOf(
+                      step, y == nullptr ? nullptr : &other_.weights(*y))},
+        .reference_output = step.reference.back()->result(),
+        .other_output = FinalForm(step.other.back()->result())};
+    for (const Node* node : step.reference) {
+      pair.layer.operators.push_back(
+          OperatorName(*node, reference_.weights(*node)));
+    }
+    if (x != nullptr && y != nullptr) pair.weights = PairWeights(step, *x, *y);
+    return pair;
+  }
+
+  std::vector<WeightPair> PairWeights(const Step& step, const Node& x,
+                                      const Node& y) {
+    Weights expected = reference_.weights(x);
+    Weights actual = other_.weights(y);
+    const auto unfolded = unfolded_.find(x.label());
+    const auto only_other_does = [&](absl::string_view stem) {
+      const Nodes after(absl::c_find(step.other, &y) + 1, step.other.end());
+      return DoesAny(after, stem) && !DoesAny(step.reference, stem);
+    };
+    if (unfolded != unfolded_.end() &&
+        (only_other_does("batch_norm") || only_other_does("mul") ||
+         only_other_does("div"))) {
+      expected = unfolded->second;
+    }
+    if (const Node* mul = SmoothingOf(y);
+        mul != nullptr && !exits_.contains(mul)) {
+      const at::Tensor& scale = AttributeValue(*mul->operands()[1])->toTensor();
+      if (actual.matrices[0].size(-1) == scale.size(0)) {
+        actual.matrices[0] = actual.matrices[0].mul(scale);
+        paired_.insert(mul);
+      }
+    }
+    const std::optional<double> likeness = Likeness(expected, actual);
+    if (!likeness) return {};
+    // The other side folded a batch norm that could not be proved safe to fold.
+    const bool incomparable = DoesAny(step.reference, "batch_norm") &&
+                              !DoesAny(step.other, "batch_norm");
+    if (incomparable || likeness > kRelatedWeights) ++alike_;
+    if (incomparable) return {};
+
+    const std::vector<std::string> names =
+        MatrixNames(x, expected.matrices.size());
+    std::vector<WeightPair> pairs;
+    for (size_t i = 0; i < names.size(); ++i) {
+      pairs.push_back({.name = absl::StrCat(x.label(), ".", names[i]),
+                       .pytorch_key = PyTorchKey(x, x.label(), i),
+                       .reference = expected.matrices[i],
+                       .other = actual.matrices[i]});
+    }
+    return pairs;
+  }
+
+  void ListUnmatched(const Dataflow& flow, UnmatchedLayer::Side side) {
+    for (const Node* call : flow.calls()) {
+      if (paired_.contains(call) || !MayBeRealTensor(*call->result())) continue;
+      pair_.unmatched.push_back(
+          {.name = call->label(),
+           .op = OperatorName(*call, flow.weights(*call)),
+           .side = side,
+           .reason = side == UnmatchedLayer::Side::kReference
+                         ? "only in the float model"
+                         : "only in the other model"});
+    }
+  }
+
+  absl::Status CheckRelated(size_t steps) const {
+    const auto weighted = [](const Dataflow& flow) {
+      return absl::c_count_if(flow.calls(), [&](const Node* call) {
+        return !flow.weights(*call).empty();
+      });
+    };
+    const int64_t fewest = std::min(weighted(reference_), weighted(other_));
+    if (2 * alike_ < fewest) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the models are unrelated: ", alike_, " of ", fewest,
+          " layers have weights that resemble the other's; compare a model "
+          "with one that was made from it"));
+    }
+    if (steps == 0 && !reference_.calls().empty() && !other_.calls().empty()) {
+      return absl::InvalidArgumentError(
+          "the models are unrelated: they have no layer in common; compare a "
+          "model with one that was made from it");
+    }
+    return absl::OkStatus();
+  }
+
+  ModelPair& pair_;
+  const Dataflow& reference_;
+  const Dataflow& other_;
+  const WeightsByLayer unfolded_;
+  absl::flat_hash_set<const Node*> paired_;
+  absl::flat_hash_set<const Node*> exits_;  // The other side's last calls.
+  int64_t alike_ = 0;  // Layers whose weights resemble one another.
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<const ModelPair>> ModelPair::Create(
+    const Model& reference, const Model& other,
+    const std::optional<Values>& example) {
+  return CatchExceptions(
+      [&]() -> absl::StatusOr<std::unique_ptr<const ModelPair>> {
+        ABSL_ASSIGN_OR_RETURN(Model first, FrozenCopy(reference));
+        ABSL_ASSIGN_OR_RETURN(Model second, FrozenCopy(other));
+        if (example) {
+          ABSL_RETURN_IF_ERROR(
+              CheckInputs(first, first.graph(), *example).status());
+          ABSL_RETURN_IF_ERROR(InContext(
+              "the models take different inputs",
+              CheckInputs(second, second.graph(), *example).status()));
+        }
+        WeightsByLayer unfolded = UnfoldedWeights(first.graph());
+        ABSL_RETURN_IF_ERROR(Fold(first, example));
+        ABSL_RETURN_IF_ERROR(Fold(second, example));
+        auto pair =
+            std::make_unique<ModelPair>(std::move(first), std::move(second));
+        ABSL_RETURN_IF_ERROR(LayerPairer(*pair, std::move(unfolded)).Run());
+        return pair;
+      });
+}
+
+}  // namespace graft::pairing

@@ -1,0 +1,198 @@
+#include "graft/numeric_suite/pairing/weights.h"
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/class_type.h>
+#include <ATen/core/function.h>
+#include <ATen/core/ivalue.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "graft/ir/builder.h"
+#include "graft/ir/dead_code.h"
+#include "graft/ir/effects.h"
+#include "graft/ir/graph.h"
+#include "graft/ir/status.h"
+#include "graft/model/constants.h"
+#include "graft/model/model.h"
+#include "graft/numeric_suite/pairing/operators.h"
+#include "graft/quant_patterns/markers.h"
+#include "graft/quant_patterns/pattern_table.h"
+#include "graft/runtime/node_call.h"
+
+namespace graft::pairing {
+namespace {
+
+// On the get_attr of a weight that DequantizeWeights() has widened.
+constexpr char kStoredKey[] = "stored_dtype";
+constexpr int64_t kLikenessSamples = 4096;
+
+// LibTorch's packed parameters show their tensors only in their saved state.
+void Collect(const c10::IValue& value, Weights& weights) {
+  if (value.isTensor()) {
+    const at::Tensor& tensor = value.toTensor();
+    if (!tensor.defined() || tensor.dim() < 2) return;
+    if (!tensor.is_quantized() && !tensor.is_floating_point()) return;
+    weights.stored = ToDType(tensor.scalar_type()).value_or(DType::kInt8);
+    weights.matrices.push_back(tensor.is_quantized() ? tensor.dequantize()
+                                                     : tensor);
+  } else if (value.isList()) {
+    for (const c10::IValue& item : value.toListRef()) Collect(item, weights);
+  } else if (value.isTuple()) {
+    for (const c10::IValue& item : value.toTupleRef().elements()) {
+      Collect(item, weights);
+    }
+  } else if (value.isCustomClass()) {
+    torch::jit::Function* state =
+        value.toObjectRef().type()->findMethod("__getstate__");
+    if (state != nullptr) Collect((*state)({value}), weights);
+  }
+}
+
+void Collect(const Value& value, Weights& weights) {
+  const Node& node = *value.node();
+  if (node.op() == "prim.ListConstruct") {
+    for (const Value* item : node.operands()) Collect(*item, weights);
+  }
+  const c10::IValue* content = AttributeValue(value);
+  if (content == nullptr) return;
+  Collect(*content, weights);
+  if (const auto stored = node.metadata().find(kStoredKey);
+      stored != node.metadata().end()) {
+    weights.stored = DTypeFromName(stored->second).value_or(weights.stored);
+  }
+}
+
+}  // namespace
+
+absl::Status DequantizeWeights(Model& model) {
+  struct Known {
+    c10::IValue value;
+    std::optional<DType> stored;  // Set from the dequantize onwards.
+  };
+  Graph& graph = model.graph();
+  const Effects effects(graph);
+  absl::flat_hash_map<const Value*, Known> known;
+  std::vector<Value*> widened;
+  for (Node* node : graph.AllNodes()) {
+    if (node->results().size() != 1) continue;
+    Value* result = node->result();
+    if (const c10::IValue* constant = AttributeValue(*result)) {
+      if (effects.IsConstant(*result)) known[result] = {.value = *constant};
+      continue;
+    }
+    if (node->kind() != NodeKind::kCallFunction || node->operands().empty() ||
+        !(IsConversion(*node) || IsView(*node)) || effects.IsWritten(*result) ||
+        !absl::c_all_of(node->operands(), [&](const Value* operand) {
+          return known.contains(operand);
+        })) {
+      continue;
+    }
+    Stack operands;
+    for (const Value* operand : node->operands()) {
+      operands.push_back(known[operand].value);
+    }
+    ABSL_ASSIGN_OR_RETURN(const NodeCall call,
+                          NodeCall::Prepare(*node, model.source()));
+    Stack results;
+    ABSL_RETURN_IF_ERROR(call.Run(operands, results));
+    std::optional<DType> stored = known[node->operands()[0]].stored;
+    if (IsDequantize(*node)) {
+      stored = TypeOf(operands[0]).dtype;
+    } else if (IsRounding(*node)) {
+      stored = DType::kInt8;
+    }
+    known[result] = {.value = std::move(results[0]), .stored = stored};
+    if (stored) widened.push_back(result);
+  }
+  for (Value* value : widened) {
+    const Known& weight = known[value];
+    Value* constant = Builder(value->node())
+                          .Constant(value->name(), MakePayload(weight.value));
+    constant->node()->metadata()[kStoredKey] = DTypeName(*weight.stored);
+    graph.ReplaceUses(value, constant);
+  }
+  if (!widened.empty()) EliminateDeadCode(graph);
+  return absl::OkStatus();
+}
+
+Weights WeightsOf(const Node& node) {
+  Weights weights;
+  const auto collect = [&](const Value* value) { Collect(*value, weights); };
+  const std::optional<Role> role = PatternTable::Default().RoleOf(node);
+  const std::string stem = Stems(node).front();
+  if (IsQuantizedKernel(node)) {
+    // Its other constants, such as an initial state, are plain tensors.
+    for (const Value* operand : node.operands()) {
+      if (!operand->type().is_tensor()) collect(operand);
+    }
+    if (weights.stored == DType::kFloat32) weights.stored = DType::kFloat16;
+  } else if (role && role->weight) {
+    node.arg(*role->weight).ForEachValue(collect);
+    if (role->kind == Role::Kind::kMatrixProduct) {
+      for (at::Tensor& matrix : weights.matrices) matrix = matrix.mT();
+    }
+  } else if (stem == "embedding" || stem == "embedding_bag") {
+    node.arg(0).ForEachValue(collect);
+  }
+  // LibTorch packs the weight of a 1-D convolution as that of a 2-D one.
+  if (IsQuantizedKernel(node) && absl::StrContains(node.op(), "1d")) {
+    for (at::Tensor& matrix : weights.matrices) {
+      if (matrix.dim() == 4) matrix = matrix.squeeze(2);
+    }
+  }
+  return weights;
+}
+
+std::optional<double> Likeness(const Weights& a, const Weights& b) {
+  if (a.empty() ||
+      !std::ranges::equal(a.matrices, b.matrices, {}, &at::Tensor::sizes,
+                          &at::Tensor::sizes)) {
+    return std::nullopt;
+  }
+  const auto sample = [](const at::Tensor& matrix) {
+    const int64_t step = 1 + (matrix.numel() / kLikenessSamples);
+    return matrix.slice(0, 0, matrix.size(0), step)
+        .to(at::kDouble)
+        .nan_to_num(0, 0, 0)
+        .flatten();
+  };
+  const at::Tensor x = sample(a.matrices[0]);
+  const at::Tensor y = sample(b.matrices[0]);
+  const double norms = x.norm().mul(y.norm()).item<double>();
+  if (norms == 0) return x.equal(y) ? 1 : 0;
+  return x.dot(y).item<double>() / norms;
+}
+
+std::vector<std::string> MatrixNames(const Node& node, size_t count) {
+  if (count == 1) return {"weight"};
+  constexpr auto kKinds = std::to_array<absl::string_view>({"ih", "hh", "hr"});
+  const size_t directions =
+      node.arg("bidirectional").AsBool().value_or(false) ? 2 : 1;
+  const std::optional<int64_t> layers = node.arg("num_layers").AsInt();
+  const size_t per_cell =
+      layers && count == kKinds.size() * directions * *layers ? 3 : 2;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < count; ++i) {
+    const size_t cell = i / per_cell;
+    names.push_back(absl::StrCat("weight_", kKinds[i % per_cell]));
+    if (!layers && count == per_cell) continue;
+    absl::StrAppend(&names.back(), "_l", cell / directions,
+                    cell % directions == 1 ? "_reverse" : "");
+  }
+  return names;
+}
+
+}  // namespace graft::pairing

@@ -1,0 +1,46 @@
+// The weights of a call, however the model stores them.
+
+#ifndef GRAFT_NUMERIC_SUITE_PAIRING_WEIGHTS_H_
+#define GRAFT_NUMERIC_SUITE_PAIRING_WEIGHTS_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "graft/ir/graph.h"
+#include "graft/model/model.h"
+
+namespace graft::pairing {
+
+struct Weights {
+  bool empty() const { return matrices.empty(); }
+
+  // As reals, and [out, in] for every kind of linear layer. A recurrent layer
+  // has several, in the order of its parameters. Biases are left out.
+  std::vector<at::Tensor> matrices = {};
+  // How the model stores them.
+  DType stored = DType::kFloat32;
+};
+
+// Replaces each dequantized weight of the main method by its value, so that it
+// is computed once and WeightsOf() finds it. May throw.
+absl::Status DequantizeWeights(Model& model);
+
+// Empty for a call without constant weights. May throw.
+Weights WeightsOf(const Node& node);
+
+// The cosine between the two, from a sample of their elements; nothing if there
+// are none or their shapes differ. May throw.
+std::optional<double> Likeness(const Weights& a, const Weights& b);
+
+// The names of a recurrent call's matrices in PyTorch's float module:
+// "weight_ih_l0", "weight_hh_l0_reverse". For another call, "weight".
+std::vector<std::string> MatrixNames(const Node& node, size_t count);
+
+}  // namespace graft::pairing
+
+#endif  // GRAFT_NUMERIC_SUITE_PAIRING_WEIGHTS_H_

@@ -1,0 +1,42 @@
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_embed")
+
+graft_embed(
+    name = "page",
+    srcs = {
+        "kComparisonPage": "page.html",
+        "kComparisonScript": "page.js",
+        "kComparisonStyle": "page.css",
+    },
+    namespace = "graft",
+)
+
+graft_cc_library(
+    name = "report",
+    srcs = [
+        "fix_command.cc",
+        "report.cc",
+    ],
+    hdrs = [
+        "fix_command.h",
+        "report.h",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":page",
+        "//numeric_suite:comparison",
+        "//third_party:json",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "report_test",
+    srcs = [
+        "report_test.cc",
+    ],
+    deps = [
+        ":report",
+        "//third_party:json",
+        "//third_party:libtorch",
+    ],
+)

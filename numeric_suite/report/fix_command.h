@@ -1,0 +1,38 @@
+#ifndef GRAFT_NUMERIC_SUITE_REPORT_FIX_COMMAND_H_
+#define GRAFT_NUMERIC_SUITE_REPORT_FIX_COMMAND_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "graft/numeric_suite/comparison.h"
+
+namespace graft {
+
+// The files that a report speaks of.
+struct ComparedFiles {
+  std::string reference;
+  std::string other;
+  std::string calibration;
+};
+
+// The `graft quantize` line that keeps the worst layers in float, and those
+// that already are. Every word is quoted for a POSIX shell.
+struct FixCommand {
+  // Nothing if there is no layer to suggest.
+  static std::optional<FixCommand> For(const Comparison& comparison,
+                                       const ComparedFiles& files);
+  // "--keep-float fc1".
+  static std::string KeepFloatFlag(absl::string_view layer);
+
+  std::string ToString() const;
+
+  std::string start;                // Up to the first of `layers`.
+  std::vector<std::string> layers;  // Their names, unquoted.
+  std::string end;
+};
+
+}  // namespace graft
+
+#endif  // GRAFT_NUMERIC_SUITE_REPORT_FIX_COMMAND_H_
