@@ -1,0 +1,54 @@
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
+
+graft_cc_library(
+    name = "holdout",
+    srcs = ["holdout.cc"],
+    hdrs = ["holdout.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//model:exceptions",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "search",
+    srcs = [
+        "search.cc",
+        "trials.cc",
+        "trials.h",
+    ],
+    hdrs = ["search.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//numeric_suite:output_error",
+        "//quant_patterns:pattern_table",
+        "//quantizer:convert",
+        "//quantizer:recipe",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "search_test",
+    srcs = [
+        "search_test.cc",
+    ],
+    deps = [
+        ":holdout",
+        ":search",
+        "//ir:status",
+        "//numeric_suite/testing:models",
+        "//quantizer:calibrate",
+        "//quantizer:prepare",
+        "//quantizer:quantize",
+        "//third_party:libtorch",
+    ],
+)

@@ -1,0 +1,72 @@
+// Finds a cheap set of layers to keep in float, so that a quantized model meets
+// an accuracy budget.
+
+#ifndef GRAFT_QUANTIZER_SEARCH_SEARCH_H_
+#define GRAFT_QUANTIZER_SEARCH_SEARCH_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "graft/model/dataset.h"
+#include "graft/model/model.h"
+#include "graft/numeric_suite/output_error.h"
+#include "graft/quantizer/convert.h"
+#include "graft/quantizer/recipe.h"
+
+namespace graft {
+
+struct SearchOptions {
+  double min_sqnr_db = 30;
+  // Where to start. What it keeps in float stays in float.
+  Recipe recipe = {};
+  // Told of each trial model.
+  std::function<void(absl::string_view stage, size_t done, size_t total)>
+      progress = {};
+};
+
+struct SearchResult {
+  // A few lines on what was kept and what that costs or, if the budget was
+  // missed, one on why.
+  std::string ToString() const;
+
+  // False if only the all-float model meets the budget. The rest then describes
+  // the most accurate model that still has a quantized layer.
+  bool met = false;
+  double min_sqnr_db = 0;
+  QuantizedModel quantized;  // With the recipe that gives it again.
+  OutputError error = {};    // On the validation data.
+  double initial_sqnr_db = 0;
+  // The layers that the search moved to float, in the model's order.
+  std::vector<std::string> kept = {};
+  // Their share of the multiplications of the layers that were quantized.
+  double work_share = 0;
+  int64_t added_weight_bytes = 0;
+  int trials = 0;
+};
+
+// `converter` converts `prepared`, and was not calibrated on `validation`. The
+// float model's outputs on `validation` are kept in memory. The same arguments
+// give the same recipe.
+//
+//   ABSL_ASSIGN_OR_RETURN(Holdout data, HoldOut(dataset));
+//   ABSL_ASSIGN_OR_RETURN(Model prepared, Prepare(model));
+//   ABSL_ASSIGN_OR_RETURN(Statistics seen,
+//                         Calibrate(prepared, data.calibration));
+//   ABSL_ASSIGN_OR_RETURN(Converter converter,
+//                         Converter::Create(prepared, std::move(seen)));
+//   ABSL_ASSIGN_OR_RETURN(SearchResult result,
+//                         SearchRecipe(prepared, converter, data.validation,
+//                                      {.min_sqnr_db = 35}));
+absl::StatusOr<SearchResult> SearchRecipe(const Model& prepared,
+                                          Converter& converter,
+                                          const Dataset& validation,
+                                          const SearchOptions& options);
+
+}  // namespace graft
+
+#endif  // GRAFT_QUANTIZER_SEARCH_SEARCH_H_

@@ -1,0 +1,168 @@
+#include "graft/quantizer/search/search.h"
+
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/arange.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graft/ir/status.h"
+#include "graft/ir/testing.h"
+#include "graft/numeric_suite/testing/models.h"
+#include "graft/quantizer/calibrate.h"
+#include "graft/quantizer/prepare.h"
+#include "graft/quantizer/quantize.h"
+#include "graft/quantizer/search/holdout.h"
+
+namespace graft {
+namespace {
+
+using ::absl_testing::StatusIs;
+using test::PlantedOutlier;
+using test::RandomInputs;
+using ::testing::_;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+constexpr size_t kCalls = 24;
+
+absl::StatusOr<SearchResult> Search(const Model& model,
+                                    const SearchOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const Holdout data,
+                        HoldOut(RandomInputs(model, kCalls)));
+  ABSL_ASSIGN_OR_RETURN(const Model prepared, Prepare(model));
+  ABSL_ASSIGN_OR_RETURN(Statistics seen, Calibrate(prepared, data.calibration));
+  ABSL_ASSIGN_OR_RETURN(Converter converter,
+                        Converter::Create(prepared, std::move(seen)));
+  return SearchRecipe(prepared, converter, data.validation, options);
+}
+
+// On inputs that neither calibration nor the search has seen.
+double FreshSqnr(const Model& model, const Model& int8) {
+  return MeasureOutputError(model, int8, RandomInputs(model, 8, 1))
+      .value()
+      .sqnr_db;
+}
+
+double PlainSqnr(const Model& model, const Recipe& recipe = {}) {
+  return FreshSqnr(
+      model,
+      Quantize(model, RandomInputs(model, kCalls), recipe).value().model);
+}
+
+TEST(SearchRecipe, RepairsAPlantedOutlierWithAQuarterOfTheLayersAtMost) {
+  for (uint32_t seed = 0; seed < 20; ++seed) {
+    SCOPED_TRACE(seed);
+    ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(seed));
+    const double budget = PlainSqnr(planted.clean) - 2;
+    ASSERT_OK_AND_ASSIGN(const SearchResult result,
+                         Search(planted.model, {.min_sqnr_db = budget}));
+    EXPECT_LT(result.initial_sqnr_db, budget);
+    EXPECT_TRUE(result.met);
+    EXPECT_GE(FreshSqnr(planted.model, result.quantized.model), budget);
+    EXPECT_THAT(result.kept, Contains(planted.reader));
+    EXPECT_LE(4 * std::ssize(result.quantized.kept_float()), planted.layers);
+  }
+}
+
+TEST(SearchRecipe, FindsATensorThatTwoLayersRead) {
+  ASSERT_OK_AND_ASSIGN(const Model model,
+                       test::ModelFromText(R"(graph(%x: f32[64,16]) {
+    %w1: f32[16,16] = get_attr "first.weight"
+    %b1: f32[16] = get_attr "first.bias"
+    %w2: f32[16,16] = get_attr "left.weight"
+    %w3: f32[16,16] = get_attr "right.weight"
+    %w4: f32[16,16] = get_attr "last.weight"
+    %a: f32[64,16] = aten.linear(%x, %w1, %b1) @"first"
+    %b: f32[64,16] = aten.linear(%a, %w2) @"left"
+    %c: f32[64,16] = aten.linear(%a, %w3) @"right"
+    %d: f32[64,16] = aten.maximum(%b, %c) @"join"
+    %e: f32[64,16] = aten.linear(%d, %w4) @"last"
+    return %e
+  })"));
+  test::AttributeOf(model, "first.bias")[0].fill_(300);
+  test::AttributeOf(model, "left.weight").select(1, 0).zero_();
+  test::AttributeOf(model, "right.weight").select(1, 0).zero_();
+  Recipe one;
+  KeepFloat("left", one);
+  ASSERT_LT(PlainSqnr(model, one), 20);
+
+  ASSERT_OK_AND_ASSIGN(const SearchResult result,
+                       Search(model, {.min_sqnr_db = 28}));
+  EXPECT_THAT(result.kept, ElementsAre("left", "right"));
+  EXPECT_DOUBLE_EQ(result.work_share, 0.5);
+  EXPECT_EQ(result.added_weight_bytes, 2 * 16 * 16 * 3);
+  EXPECT_THAT(result.ToString(), HasSubstr("kept in float: left, right"));
+}
+
+TEST(SearchRecipe, GivesARecipeThatMakesTheModelAgain) {
+  ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(3));
+  SearchOptions options = {.min_sqnr_db = 34};
+  KeepFloat("layer0", options.recipe);
+  int reports = 0;
+  options.progress = [&](absl::string_view, size_t, size_t) { ++reports; };
+  ASSERT_OK_AND_ASSIGN(const SearchResult result,
+                       Search(planted.model, options));
+  EXPECT_THAT(result.quantized.kept_float(), Contains("layer0"));
+  EXPECT_GE(reports, planted.layers - 1);
+
+  ASSERT_OK_AND_ASSIGN(const Holdout data,
+                       HoldOut(RandomInputs(planted.model, kCalls)));
+  ASSERT_OK_AND_ASSIGN(
+      const QuantizedModel again,
+      Quantize(planted.model, data.calibration, result.quantized.recipe));
+  EXPECT_EQ(FreshSqnr(result.quantized.model, again.model), kIdenticalSqnrDb);
+}
+
+TEST(SearchRecipe, HandlesBudgetsThatAreTrivialOrOutOfReach) {
+  ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(1));
+  ASSERT_OK_AND_ASSIGN(const SearchResult easy,
+                       Search(planted.clean, {.min_sqnr_db = 5}));
+  EXPECT_TRUE(easy.met);
+  EXPECT_THAT(easy.kept, IsEmpty());
+
+  ASSERT_OK_AND_ASSIGN(const SearchResult hard,
+                       Search(planted.clean, {.min_sqnr_db = 100}));
+  EXPECT_FALSE(hard.met);
+  EXPECT_EQ(hard.quantized.quantized().size(), 1);
+  EXPECT_THAT(hard.ToString(),
+              HasSubstr("only the all-float model meets 100 dB"));
+}
+
+std::vector<int64_t> Contents(const Dataset& data) {
+  std::vector<int64_t> contents;
+  for (size_t i = 0; i < data.size(); ++i) {
+    const at::Tensor rows = data.Read(i).value()[0].toTensor();
+    for (int64_t row = 0; row < rows.size(0); ++row) {
+      contents.push_back(rows[row].item<int64_t>());
+    }
+  }
+  return contents;
+}
+
+absl::StatusOr<Holdout> SplitOf(int64_t calls, int64_t rows) {
+  std::vector<Values> data;
+  for (const at::Tensor& call :
+       at::arange(calls * rows).view({calls, rows, 1}).unbind()) {
+    data.push_back({call});
+  }
+  return HoldOut(Dataset::FromMemory(std::move(data)));
+}
+
+TEST(HoldOut, SplitsCallsOrElseRows) {
+  ASSERT_OK_AND_ASSIGN(const Holdout calls, SplitOf(8, 1));
+  EXPECT_THAT(Contents(calls.calibration), ElementsAre(0, 1, 2, 4, 5, 6));
+  EXPECT_THAT(Contents(calls.validation), ElementsAre(3, 7));
+  ASSERT_OK_AND_ASSIGN(const Holdout rows, SplitOf(1, 5));
+  EXPECT_THAT(Contents(rows.calibration), ElementsAre(0, 2, 4, 0, 2));
+  EXPECT_THAT(Contents(rows.validation), ElementsAre(1, 3, 1, 3, 1));
+  EXPECT_THAT(SplitOf(1, 1), StatusIs(_, HasSubstr("two examples")));
+}
+
+}  // namespace
+}  // namespace graft
