@@ -45,8 +45,8 @@ struct PlanStep {
 
   Kind kind = Kind::kKernel;
   // The family: "convolution", "deconvolution", "matmul", "pooling", "eltwise",
-  // "binary", "batch_norm", "layer_norm", "softmax", "attention", "concat",
-  // "quantize", "dequantize", "reorder", or "libtorch" for a fallback.
+  // "binary", "batch_norm", "layer_norm", "attention", "concat", "quantize",
+  // "dequantize", "reorder", or "libtorch" for a fallback.
   std::string kernel = {};
   // The variant that was picked: "brg_conv_fwd:avx2", "winograd".
   std::string implementation = {};

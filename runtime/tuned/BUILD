@@ -1,0 +1,45 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+graft_cc_library(
+    name = "options",
+    hdrs = ["options.h"],
+    visibility = ["//visibility:public"],
+)
+
+graft_cc_library(
+    name = "plan",
+    srcs = ["plan.cc"],
+    hdrs = ["plan.h"],
+    visibility = ["//visibility:public"],
+)
+
+graft_cc_library(
+    name = "engine",
+    srcs = [
+        "engine.cc",
+        "plan_cache.cc",
+        "plan_cache.h",
+        "recorder.cc",
+        "recorder.h",
+    ],
+    hdrs = ["engine.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":options",
+        ":plan",
+        "//ir:status",
+        "//model",
+        "//model:constants",
+        "//model:exceptions",
+        "//runtime:node_call",
+        "//runtime/tuned/dataflow:fusion",
+        "//runtime/tuned/lowering:lower",
+        "//runtime/tuned/lowering:program",
+        "//runtime/tuned/lowering:weight_cache",
+        "//runtime/tuned/tracing:method_facts",
+        "//runtime/tuned/tracing:operators",
+        "//runtime/tuned/tracing:tensors",
+        "//runtime/tuned/tracing:tracer",
+        "//third_party:libtorch",
+    ],
+)

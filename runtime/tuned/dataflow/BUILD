@@ -1,0 +1,45 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//runtime/tuned:__subpackages__"])
+
+graft_cc_library(
+    name = "geometry",
+    srcs = ["geometry.cc"],
+    hdrs = ["geometry.h"],
+)
+
+graft_cc_library(
+    name = "arithmetic",
+    hdrs = ["arithmetic.h"],
+    deps = ["//runtime/kernels:vectors"],
+)
+
+graft_cc_library(
+    name = "dataflow",
+    srcs = [
+        "dataflow.cc",
+        "weight.cc",
+    ],
+    hdrs = [
+        "dataflow.h",
+        "weight.h",
+    ],
+    deps = [
+        ":arithmetic",
+        ":geometry",
+        "//ir:graph",
+        "//runtime:node_call",
+        "//runtime/kernels:vectors",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "fusion",
+    srcs = ["fusion.cc"],
+    hdrs = ["fusion.h"],
+    deps = [
+        ":dataflow",
+        "//third_party:libtorch",
+    ],
+)

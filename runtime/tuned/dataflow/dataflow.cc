@@ -1,0 +1,55 @@
+#include "graft/runtime/tuned/dataflow/dataflow.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+
+namespace graft::tuned {
+
+Operand Dataflow::AddConstant(const at::Tensor& tensor) {
+  Geometry geometry = GeometryOf(tensor);
+  geometry.offset = 0;
+  return Whole(Add({.kind = Array::Kind::kConstant,
+                    .dtype = tensor.scalar_type(),
+                    .geometry = std::move(geometry),
+                    .constant = tensor}));
+}
+
+at::Tensor Dataflow::ConstantView(const Operand& operand) const {
+  const at::Tensor& whole = arrays[operand.array].constant;
+  return whole.as_strided(operand.geometry.sizes, operand.geometry.strides,
+                          whole.storage_offset() + operand.geometry.offset);
+}
+
+Geometry GeometryOf(const at::Tensor& tensor) {
+  return {.sizes = Dims(tensor.sizes().begin(), tensor.sizes().end()),
+          .strides = Dims(tensor.strides().begin(), tensor.strides().end()),
+          .offset = tensor.storage_offset()};
+}
+
+bool SameMeaning(const std::optional<kernels::Quantization>& from,
+                 const std::optional<kernels::Quantization>& to) {
+  if (!from || !to) return !from && !to;
+  return from->scale == to->scale && from->zero_point == to->zero_point &&
+         from->min >= to->min && from->max <= to->max;
+}
+
+void RemoveDeadOperations(Dataflow& dataflow) {
+  std::vector<bool> needed;
+  for (const Array& array : dataflow.arrays) needed.push_back(array.escapes);
+  std::vector<Operation> live;
+  for (auto operation = dataflow.operations.rbegin();
+       operation != dataflow.operations.rend(); ++operation) {
+    if (absl::c_none_of(operation->outputs,
+                        [&](int array) { return needed[array]; })) {
+      continue;
+    }
+    for (const Operand& input : operation->inputs) needed[input.array] = true;
+    live.push_back(std::move(*operation));
+  }
+  absl::c_reverse(live);
+  dataflow.operations = std::move(live);
+}
+
+}  // namespace graft::tuned

@@ -1,0 +1,181 @@
+// A stretch of a graph, specialized to the shapes of one call. It has no views,
+// no shape arithmetic and no writes: only operations that make new arrays.
+
+#ifndef GRAFT_RUNTIME_TUNED_DATAFLOW_DATAFLOW_H_
+#define GRAFT_RUNTIME_TUNED_DATAFLOW_DATAFLOW_H_
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/ivalue.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graft/ir/node.h"
+#include "graft/runtime/kernels/operands.h"
+#include "graft/runtime/node_call.h"
+#include "graft/runtime/tuned/dataflow/arithmetic.h"
+#include "graft/runtime/tuned/dataflow/geometry.h"
+#include "graft/runtime/tuned/dataflow/weight.h"
+
+namespace graft::tuned {
+
+// The content of a storage between two writes.
+struct Array {
+  enum class Kind : uint8_t { kInput, kConstant, kComputed };
+
+  Kind kind = Kind::kComputed;
+  at::ScalarType dtype = at::kFloat;
+  // The layout that the interpreter gives it, without an offset; dense if it is
+  // computed. The program is free to keep it in another.
+  Geometry geometry = {};
+  int input = 0;  // Among the tensors that the program is given.
+  at::Tensor constant = {};
+  bool escapes = false;  // It is needed afterwards, in the layout above.
+};
+
+// A view of an array, in terms of the interpreter's layout.
+struct Operand {
+  int array = 0;
+  Geometry geometry = {};
+  // If set, the array holds 8-bit integers and is read as the floats that they
+  // stand for.
+  std::optional<kernels::Quantization> quantization = {};
+};
+
+// A convolution with constant weights, or, with no slides, a linear layer.
+// Input 0 is its source.
+struct Layer {
+  int64_t out_channels() const {
+    return transposed ? weight.values.size(1) * groups : weight.values.size(0);
+  }
+  int64_t channel_axis(int64_t rank) const {
+    return rank - 1 - static_cast<int64_t>(slides.size());
+  }
+
+  Weight weight = {};  // Laid out as for aten.convolution or aten.linear.
+  // Each is empty or has one entry for each output channel. The result is
+  // multiplied by the first before the second is added.
+  std::vector<float> factors = {};
+  std::vector<float> bias = {};
+  std::vector<kernels::Slide> slides = {};
+  int64_t groups = 1;
+  bool transposed = false;
+
+  // The source is first rounded to 8 bits, with a scale and a zero point that
+  // are these inputs.
+  struct DynamicRange {
+    int scale_input = 0;
+    int zero_point_input = 0;
+    int32_t min = 0;
+    int32_t max = 0;
+  };
+  std::optional<DynamicRange> dynamic_range = {};
+  // The source is first multiplied by this input, which has one value for each
+  // image and channel.
+  std::optional<int> gate_input = {};
+};
+
+// Its stages, applied to input 0. Inputs have the sizes of the result.
+struct Pointwise {};
+
+// Input 0 with its elements in other places.
+struct Copy {};
+
+// The product of two batches of matrices.
+struct BatchedMatmul {};
+
+// Over the last `axes` axes of input 0, before which are the channels.
+struct Pooling {
+  int64_t axes = 2;
+  PoolingWindows windows = {};
+};
+
+// Over the last `columns` elements.
+struct LayerNorm {
+  int64_t columns = 0;
+  float epsilon = 0;
+  std::optional<int> weight_input = {};
+  std::optional<int> bias_input = {};
+};
+
+// The inputs are query, key, value and, optionally, a mask.
+struct Attention {
+  float scale = 1;
+  bool causal = false;
+};
+
+struct Concat {
+  int64_t axis = 0;
+};
+
+// A node that LibTorch runs.
+struct Fallback {
+  NodeCall call;
+  // The node's operands. The inputs take the place of their tensors, in order.
+  std::vector<c10::IValue> operands = {};
+  // For each output, its position among the tensors that the node returns.
+  std::vector<int> result_positions = {};
+  bool overwrites_first_input = false;
+  std::string reason = {};
+};
+
+struct Operation {
+  template <typename T>
+  T* As() {
+    return std::get_if<T>(&what);
+  }
+  template <typename T>
+  const T* As() const {
+    return std::get_if<T>(&what);
+  }
+  int AddInput(Operand operand) {
+    inputs.push_back(std::move(operand));
+    return static_cast<int>(inputs.size()) - 1;
+  }
+
+  std::variant<Pointwise, Copy, Layer, BatchedMatmul, Pooling, LayerNorm,
+               Attention, Concat, Fallback>
+      what = {};
+  std::vector<Operand> inputs = {};
+  std::vector<int> outputs = {};  // Arrays; only a fallback has several.
+  // Applied to the result. A layer has at most an addition and an activation.
+  std::vector<Stage> stages = {};
+  // If set, the result is then rounded to 8 bits.
+  std::optional<kernels::Quantization> quantization = {};
+
+  std::vector<const Node*> nodes = {};  // That it stands for.
+  bool swapped = false;                 // See PlanStep.
+};
+
+struct Dataflow {
+  // A view of all of `array`.
+  Operand Whole(int array) const {
+    return {.array = array, .geometry = arrays[array].geometry};
+  }
+  int Add(Array array) {
+    arrays.push_back(std::move(array));
+    return static_cast<int>(arrays.size()) - 1;
+  }
+  Operand AddConstant(const at::Tensor& tensor);
+  // The elements of `operand`, which must be of a constant.
+  at::Tensor ConstantView(const Operand& operand) const;
+
+  std::vector<Array> arrays = {};
+  std::vector<Operation> operations = {};  // Each after those that it reads.
+};
+
+Geometry GeometryOf(const at::Tensor& tensor);
+
+// True if what is stored as `from` can be copied to be stored as `to`.
+bool SameMeaning(const std::optional<kernels::Quantization>& from,
+                 const std::optional<kernels::Quantization>& to);
+
+// Removes the operations whose results nothing needs.
+void RemoveDeadOperations(Dataflow& dataflow);
+
+}  // namespace graft::tuned
+
+#endif  // GRAFT_RUNTIME_TUNED_DATAFLOW_DATAFLOW_H_

@@ -1,0 +1,70 @@
+// Where the elements of a tensor lie in memory.
+
+#ifndef GRAFT_RUNTIME_TUNED_DATAFLOW_GEOMETRY_H_
+#define GRAFT_RUNTIME_TUNED_DATAFLOW_GEOMETRY_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/types/span.h"
+
+namespace graft::tuned {
+
+using Dims = absl::InlinedVector<int64_t, 5>;
+
+// Axes, from the outermost in memory to the innermost.
+using AxisOrder = Dims;
+
+AxisOrder RowMajor(int64_t rank);
+// Row-major, but for `axis`, which is innermost.
+AxisOrder WithInnermost(int64_t rank, int64_t axis);
+
+// Strides and the offset count elements. The stride of an axis of size 1 means
+// nothing, and every query ignores it.
+struct Geometry {
+  // Without gaps, in `order`.
+  static Geometry Dense(absl::Span<const int64_t> sizes,
+                        const AxisOrder& order);
+
+  int64_t rank() const { return static_cast<int64_t>(sizes.size()); }
+  int64_t count() const;
+  AxisOrder order() const;
+  bool IsDense(const AxisOrder& order) const;
+  bool IsDense() const { return IsDense(order()); }
+  bool IsContiguous() const { return IsDense(RowMajor(rank())); }
+  // True if it is broadcast along some axis.
+  bool Repeats() const;
+  // True if every index has the same address in both.
+  bool SameAs(const Geometry& other) const;
+
+  // With axes added in front and strides of 0, to have the sizes `target`.
+  Geometry BroadcastTo(absl::Span<const int64_t> target) const;
+  Geometry Transposed(int64_t first, int64_t second) const;
+  Geometry Narrowed(int64_t axis, int64_t start, int64_t length) const;
+  // If `axis` is dense and the others, in row-major order, are evenly spaced:
+  // the distance from one such row to the next.
+  std::optional<int64_t> RowStride(int64_t axis) const;
+
+  Dims sizes = {};
+  Dims strides = {};
+  int64_t offset = 0;
+};
+
+// `view` looks into a tensor that is laid out as `from`, which is dense and has
+// no offset. Returns the same view of that tensor laid out as `to`, if strides
+// can express it.
+std::optional<Geometry> Restride(const Geometry& view, const Geometry& from,
+                                 const Geometry& to);
+
+// Rewrites geometries of equal sizes with as few axes as they allow, and at
+// least `min_rank`, in the memory order of the first.
+void Coalesce(absl::Span<Geometry> geometries, int64_t min_rank);
+
+// The offset of the element of `geometry` whose first `axes` indices have the
+// row-major number `index`, and whose others are 0.
+int64_t OffsetOf(const Geometry& geometry, int64_t axes, int64_t index);
+
+}  // namespace graft::tuned
+
+#endif  // GRAFT_RUNTIME_TUNED_DATAFLOW_GEOMETRY_H_

@@ -1,0 +1,72 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//runtime/tuned:__subpackages__"])
+
+graft_cc_library(
+    name = "program",
+    srcs = ["program.cc"],
+    hdrs = ["program.h"],
+    deps = [
+        "//ir:status",
+        "//runtime/tuned:plan",
+        "//runtime/tuned/dataflow:geometry",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "weight_cache",
+    srcs = ["weight_cache.cc"],
+    hdrs = ["weight_cache.h"],
+    deps = [
+        "//runtime/tuned/dataflow",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "onednn",
+    srcs = ["onednn.cc"],
+    hdrs = ["onednn.h"],
+    deps = [
+        ":weight_cache",
+        "//ir:status",
+        "//runtime/tuned/dataflow",
+        "//runtime/tuned/simd",
+        "//third_party:libtorch",
+        "//third_party:onednn",
+    ],
+)
+
+graft_cc_library(
+    name = "lower",
+    srcs = [
+        "lower.cc",
+        "lower_fallback.cc",
+        "lower_layer.cc",
+        "lower_layer.h",
+        "program_builder.cc",
+    ],
+    hdrs = [
+        "lower.h",
+        "lower_fallback.h",
+        "program_builder.h",
+    ],
+    deps = [
+        ":onednn",
+        ":program",
+        ":weight_cache",
+        "//ir:layers",
+        "//ir:status",
+        "//model:constants",
+        "//model:exceptions",
+        "//runtime/kernels",
+        "//runtime/tuned:options",
+        "//runtime/tuned:plan",
+        "//runtime/tuned/dataflow",
+        "//runtime/tuned/simd",
+        "//runtime/tuned/tracing:tensors",
+        "//runtime/tuned/tracing:tracer",
+        "//third_party:libtorch",
+    ],
+)

@@ -1,0 +1,55 @@
+// The kernels that come from oneDNN.
+
+#ifndef GRAFT_RUNTIME_TUNED_LOWERING_ONEDNN_H_
+#define GRAFT_RUNTIME_TUNED_LOWERING_ONEDNN_H_
+
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "graft/runtime/tuned/dataflow/dataflow.h"
+#include "graft/runtime/tuned/lowering/weight_cache.h"
+#include "graft/runtime/tuned/simd/format.h"
+
+namespace graft::tuned {
+
+struct OneDnnKernel {
+  std::string implementation;  // As oneDNN names it.
+  size_t scratch_bytes = 0;
+  // Thread-safe. A layer has no `second` input.
+  std::function<void(void* first, void* second, void* output, void* scratch)>
+      run;
+};
+
+// True if this processor sums products of 8-bit integers in 32 bits: with VNNI
+// or AMX.
+bool HasIntegerDotProducts();
+
+// False if oneDNN, on this processor, might saturate on `source` and these
+// weights. Without VNNI it sums pairs of products in 16 bits.
+bool IsExactOnIntegers(const Layer& layer, const Format& source);
+
+// What a layer on integers does before it stores its result. One on floats does
+// none of it, since oneDNN's clamp turns NaN into a number.
+struct IntegerEpilogue {
+  // If set, the output holds integers of this meaning, which are added.
+  std::optional<kernels::Quantization> residual = {};
+  kernels::Activation clamp = {};
+};
+
+// `source` and `output` are dense and channels-last, with a batch axis; a
+// linear layer's are [1, features, rows]. The arithmetic is on integers if the
+// source is. These two fail where oneDNN has no kernel but its slow reference.
+absl::StatusOr<OneDnnKernel> OneDnnLayer(const Layer& layer,
+                                         const Format& source,
+                                         const Format& output,
+                                         const IntegerEpilogue& epilogue,
+                                         WeightCache& cache);
+absl::StatusOr<OneDnnKernel> OneDnnMatmul(const Geometry& left,
+                                          const Geometry& right,
+                                          const Geometry& output);
+
+}  // namespace graft::tuned
+
+#endif  // GRAFT_RUNTIME_TUNED_LOWERING_ONEDNN_H_

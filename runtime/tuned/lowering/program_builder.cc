@@ -1,0 +1,313 @@
+#include "graft/runtime/tuned/lowering/program_builder.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "graft/ir/layers.h"
+#include "graft/model/constants.h"
+#include "graft/runtime/tuned/simd/copy.h"
+#include "graft/runtime/tuned/simd/pointwise.h"
+
+namespace graft::tuned {
+namespace {
+
+constexpr size_t kForever = std::numeric_limits<size_t>::max();
+constexpr int kUntouched = -1;
+
+size_t BytesOf(at::ScalarType dtype, const Geometry& geometry) {
+  return geometry.count() * c10::elementSize(dtype);
+}
+
+PlanTensor Describe(const Place& place) {
+  const Geometry& geometry = place.geometry;
+  const std::optional<DType> dtype = ToDType(place.dtype);
+  const bool channels_last =
+      geometry.rank() > 2 &&
+      geometry.IsDense(WithInnermost(geometry.rank(), 1));
+  return {.type = dtype ? Type::Tensor(*dtype, geometry.sizes).ToString() : "",
+          .layout = geometry.IsContiguous() ? "contiguous"
+                    : channels_last         ? "channels_last"
+                                            : "strided",
+          .buffer = place.buffer};
+}
+
+PlanStep DescribeReorder(const Operation* owner) {
+  return {.kind = PlanStep::Kind::kReorder,
+          .kernel = "reorder",
+          .implementation = "copy",
+          .layers = owner == nullptr ? std::vector<std::string>()
+                                     : MergedLayers(owner->nodes)};
+}
+
+}  // namespace
+
+Format Place::format() const {
+  return {.geometry = geometry,
+          .element = dtype == at::kByte   ? kernels::Element::kUint8
+                     : dtype == at::kChar ? kernels::Element::kInt8
+                                          : kernels::Element::kFloat,
+          .quantization = quantization.value_or(kernels::Quantization())};
+}
+
+PlanStep DescribeStep(absl::Span<const Node* const> nodes, std::string kernel,
+                      std::string implementation) {
+  PlanStep step{.kernel = std::move(kernel),
+                .implementation = std::move(implementation),
+                .layers = MergedLayers(nodes)};
+  for (const Node* node : nodes) step.operators.emplace_back(node->op());
+  return step;
+}
+
+ProgramBuilder::ProgramBuilder(const Dataflow& dataflow)
+    : dataflow_(dataflow), arrays_(dataflow.arrays.size()) {
+  for (size_t index = 0; index < dataflow.operations.size(); ++index) {
+    const Operation& operation = dataflow.operations[index];
+    for (const Operand& input : operation.inputs) {
+      arrays_[input.array].last_read = index;
+    }
+    for (const int output : operation.outputs) {
+      arrays_[output].producer = &operation;
+    }
+    if (operation.As<Concat>() != nullptr) NoteParts(operation);
+  }
+  for (size_t array = 0; array < arrays_.size(); ++array) {
+    if (dataflow.arrays[array].escapes) arrays_[array].last_read = kForever;
+  }
+}
+
+void ProgramBuilder::NoteParts(const Operation& concat) {
+  Part part{.whole = concat.outputs.front(), .axis = concat.As<Concat>()->axis};
+  for (const Operand& input : concat.inputs) {
+    const Array& array = dataflow_.arrays[input.array];
+    ArrayState& state = arrays_[input.array];
+    if (!state.part && input.geometry.SameAs(array.geometry) &&
+        array.dtype == dataflow_.arrays[part.whole].dtype &&
+        SameMeaning(input.quantization, concat.quantization)) {
+      state.part = part;
+    }
+    part.start += input.geometry.sizes[part.axis];
+  }
+}
+
+int ProgramBuilder::AddBuffer(Program::Buffer buffer) {
+  buffer.plan.first_step = kUntouched;
+  program_.buffers.push_back(std::move(buffer));
+  needed_until_.push_back(current_);
+  return static_cast<int>(program_.buffers.size()) - 1;
+}
+
+const Place& ProgramBuilder::PlaceOf(int index) {
+  std::optional<Place>& place = arrays_[index].place;
+  if (!place) {
+    const Array& array = dataflow_.arrays[index];
+    const PlanBuffer::Kind kind = array.kind == Array::Kind::kInput
+                                      ? PlanBuffer::Kind::kInput
+                                      : PlanBuffer::Kind::kConstant;
+    const int buffer = AddBuffer(
+        {.plan = {.kind = kind, .bytes = BytesOf(array.dtype, array.geometry)},
+         .input = array.input,
+         .constant = array.constant});
+    place = {buffer, array.dtype, array.geometry};
+  }
+  return *place;
+}
+
+Place ProgramBuilder::Find(const Operand& operand) {
+  const Array& array = dataflow_.arrays[operand.array];
+  ArrayState& state = arrays_[operand.array];
+  Place place = PlaceOf(operand.array);
+  std::optional<Geometry> geometry;
+  if (array.kind != Array::Kind::kComputed ||
+      place.geometry.SameAs(array.geometry)) {
+    geometry = operand.geometry;
+  } else {
+    geometry = Restride(operand.geometry, array.geometry, place.geometry);
+  }
+  if (!geometry) {
+    if (!state.as_interpreted) {
+      state.as_interpreted =
+          Reordered(place, array.geometry.order(), state.producer);
+      needed_until_[state.as_interpreted->buffer] = state.last_read;
+    }
+    place = *state.as_interpreted;
+    geometry = operand.geometry;
+  }
+  place.geometry = *std::move(geometry);
+  place.quantization = operand.quantization;
+  return place;
+}
+
+Place ProgramBuilder::Reordered(const Place& place, const AxisOrder& order,
+                                const Operation* owner) {
+  Place copy = Temporary(place.dtype, place.geometry.sizes, order);
+  copy.quantization = place.quantization;
+  EmitCopy(DescribeReorder(owner), place, copy);
+  return copy;
+}
+
+Place ProgramBuilder::Dense(const Place& place, const AxisOrder& order) {
+  if (place.geometry.IsDense(order)) return place;
+  return Reordered(place, order, &dataflow_.operations[current_]);
+}
+
+Place ProgramBuilder::Rows(const Place& place, int64_t axis) {
+  if (place.geometry.RowStride(axis)) return place;
+  return Dense(place, WithInnermost(place.geometry.rank(), axis));
+}
+
+Place ProgramBuilder::Dequantized(const Place& place) {
+  if (!place.quantization) return place;
+  const Place floats =
+      Temporary(at::kFloat, place.geometry.sizes, place.geometry.order());
+  EmitPointwise({.kernel = "dequantize"}, {place}, floats, {});
+  return floats;
+}
+
+Place ProgramBuilder::Temporary(at::ScalarType dtype,
+                                absl::Span<const int64_t> sizes,
+                                const AxisOrder& order) {
+  Geometry geometry = Geometry::Dense(sizes, order);
+  const int buffer = AddBuffer({.plan = {.bytes = BytesOf(dtype, geometry)}});
+  return {buffer, dtype, std::move(geometry)};
+}
+
+void ProgramBuilder::Settle(int array, Place place) {
+  size_t& until = needed_until_[place.buffer];
+  until = std::max(until, arrays_[array].last_read);
+  place.quantization.reset();
+  arrays_[array].place = std::move(place);
+}
+
+Place ProgramBuilder::Allocate(int index, const AxisOrder& order) {
+  const Array& array = dataflow_.arrays[index];
+  if (!arrays_[index].place) {
+    Settle(index, Temporary(array.dtype, array.geometry.sizes, order));
+  }
+  return *arrays_[index].place;
+}
+
+std::optional<Place> ProgramBuilder::PartOfWhole(int array,
+                                                 const AxisOrder& order) {
+  const std::optional<Part>& part = arrays_[array].part;
+  if (!part || order.back() != part->axis) return std::nullopt;
+  Place place = Allocate(part->whole, order);
+  if (!place.geometry.IsDense(order)) return std::nullopt;
+  place.geometry = place.geometry.Narrowed(
+      part->axis, part->start,
+      dataflow_.arrays[array].geometry.sizes[part->axis]);
+  return place;
+}
+
+bool ProgramBuilder::CanOverwrite(const Place& place,
+                                  absl::Span<const Place> read) const {
+  return program_.buffers[place.buffer].plan.kind == PlanBuffer::Kind::kArena &&
+         needed_until_[place.buffer] <= current_ &&
+         absl::c_all_of(read, [&](const Place& other) {
+           return other.buffer != place.buffer ||
+                  other.geometry.SameAs(place.geometry);
+         });
+}
+
+Place ProgramBuilder::Result(const AxisOrder& order,
+                             absl::Span<const Place> overwritable,
+                             absl::Span<const Place> read) {
+  const Operation& operation = dataflow_.operations[current_];
+  const int index = operation.outputs.front();
+  const Array& array = dataflow_.arrays[index];
+  std::optional<Place> place = PartOfWhole(index, order);
+  for (const Place& candidate : overwritable) {
+    if (!place && candidate.dtype == array.dtype &&
+        candidate.geometry.IsDense(order) && CanOverwrite(candidate, read)) {
+      place = candidate;
+    }
+  }
+  if (!place) place = Allocate(index, order);
+  Settle(index, *place);
+  place->quantization = operation.quantization;
+  return *place;
+}
+
+void ProgramBuilder::Emit(PlanStep plan, absl::Span<const Place> inputs,
+                          absl::Span<const Place> outputs,
+                          StepFunction function, size_t scratch_bytes) {
+  const int index = static_cast<int>(program_.steps.size());
+  Program::Step step{.plan = std::move(plan), .function = std::move(function)};
+  const auto touch = [&](int buffer, size_t bytes) {
+    PlanBuffer& touched = program_.buffers[buffer].plan;
+    if (touched.first_step == kUntouched) touched.first_step = index;
+    touched.last_step = index;
+    step.operands.push_back({buffer, bytes});
+  };
+  for (const auto& [places, described] :
+       {std::pair(inputs, &step.plan.inputs),
+        std::pair(outputs, &step.plan.outputs)}) {
+    for (const Place& place : places) {
+      touch(place.buffer,
+            place.geometry.offset * c10::elementSize(place.dtype));
+      described->push_back(Describe(place));
+    }
+  }
+  if (scratch_bytes > 0)
+    touch(AddBuffer({.plan = {.bytes = scratch_bytes}}), 0);
+  step.plan.in_place = absl::c_any_of(inputs, [&](const Place& input) {
+    return input.buffer == outputs.front().buffer &&
+           input.geometry.SameAs(outputs.front().geometry);
+  });
+  program_.steps.push_back(std::move(step));
+}
+
+void ProgramBuilder::EmitCopy(PlanStep plan, const Place& from,
+                              const Place& to) {
+  Emit(std::move(plan), {from}, {to},
+       [kernel = CopyKernel(from.geometry, to.geometry,
+                            c10::elementSize(from.dtype))](void* const* data) {
+         kernel.Run(data[0], data[1]);
+         return absl::OkStatus();
+       });
+}
+
+void ProgramBuilder::EmitPointwise(PlanStep plan,
+                                   absl::Span<const Place> inputs,
+                                   const Place& output,
+                                   std::vector<Stage> stages) {
+  std::vector<Format> formats;
+  for (const Place& input : inputs) formats.push_back(input.format());
+  formats.push_back(output.format());
+  plan.implementation = "pointwise";
+  Emit(std::move(plan), inputs, {output},
+       [kernel = PointwiseKernel(std::move(formats), std::move(stages))](
+           void* const* data) {
+         kernel.Run(data);
+         return absl::OkStatus();
+       });
+}
+
+void ProgramBuilder::Export(int index) {
+  const Array& array = dataflow_.arrays[index];
+  Place place = PlaceOf(index);
+  const PlanBuffer& home = program_.buffers[place.buffer].plan;
+  if (home.kind != PlanBuffer::Kind::kArena ||
+      home.bytes != BytesOf(array.dtype, array.geometry) ||
+      !place.geometry.SameAs(array.geometry)) {
+    place = Reordered(place, array.geometry.order(), arrays_[index].producer);
+  }
+  Program::Buffer& buffer = program_.buffers[place.buffer];
+  buffer.plan.kind = PlanBuffer::Kind::kOutput;
+  buffer.dtype = array.dtype;
+  buffer.geometry = array.geometry;
+  buffer.array = index;
+}
+
+Program ProgramBuilder::Finish() && {
+  for (int array = 0; array < std::ssize(arrays_); ++array) {
+    if (!dataflow_.arrays[array].escapes) continue;
+    Export(array);
+    program_.arrays = array + 1;
+  }
+  LayOutArena(program_);
+  return std::move(program_);
+}
+
+}  // namespace graft::tuned

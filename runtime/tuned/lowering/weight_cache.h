@@ -1,0 +1,61 @@
+#ifndef GRAFT_RUNTIME_TUNED_LOWERING_WEIGHT_CACHE_H_
+#define GRAFT_RUNTIME_TUNED_LOWERING_WEIGHT_CACHE_H_
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
+#include "absl/synchronization/mutex.h"
+#include "graft/runtime/tuned/dataflow/dataflow.h"
+
+namespace graft::tuned {
+
+// Lets the programs for all shapes share one packed form of a layer's weights.
+// That lives as long as a program uses it. Thread-safe.
+class WeightCache {
+ public:
+  struct Packed {
+    std::shared_ptr<const void> content = {};  // Null if it cannot be packed.
+    size_t bytes = 0;
+  };
+
+  // What `pack` made for an equal layer and `variant`, or makes now. The
+  // variant must decide T.
+  template <typename T>
+  std::shared_ptr<const T> Get(const Layer& layer, absl::string_view variant,
+                               absl::FunctionRef<Packed()> pack) {
+    return std::static_pointer_cast<const T>(GetAny(layer, variant, pack));
+  }
+
+  size_t bytes() const;
+
+ private:
+  struct Entry {
+    at::Tensor source;  // Keeps the address in the key from being reused.
+    Packed packed;
+  };
+
+  std::shared_ptr<const void> GetAny(const Layer& layer,
+                                     absl::string_view variant,
+                                     absl::FunctionRef<Packed()> pack);
+
+  mutable absl::Mutex mutex_;
+  absl::flat_hash_map<std::string, std::weak_ptr<const Entry>> entries_
+      ABSL_GUARDED_BY(mutex_);
+};
+
+// The weights of `layer` times its factors, contiguous and with the output
+// channels first, even if it is transposed.
+at::Tensor FloatWeights(const Layer& layer);
+
+// The scales of its weights times its factors, if the weights suit an integer
+// kernel.
+std::optional<std::vector<float>> IntegerScales(const Layer& layer);
+
+}  // namespace graft::tuned
+
+#endif  // GRAFT_RUNTIME_TUNED_LOWERING_WEIGHT_CACHE_H_

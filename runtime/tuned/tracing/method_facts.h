@@ -1,0 +1,88 @@
+#ifndef GRAFT_RUNTIME_TUNED_TRACING_METHOD_FACTS_H_
+#define GRAFT_RUNTIME_TUNED_TRACING_METHOD_FACTS_H_
+
+#include <ATen/core/ivalue.h>
+
+#include <optional>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/types/span.h"
+#include "graft/ir/effects.h"
+#include "graft/ir/graph.h"
+#include "graft/model/model.h"
+#include "graft/runtime/node_call.h"
+
+namespace graft::tuned {
+
+// What holds of a method on every call, whatever the shapes. Thread-safe.
+class MethodFacts {
+ public:
+  // `graph` is a method of `model`. Both must outlive the result. Fails if the
+  // method calls an operator that nothing implements.
+  static absl::StatusOr<std::unique_ptr<MethodFacts>> Analyze(
+      const Model& model, const Graph& graph);
+
+  const Graph& graph() const { return graph_; }
+  const NodeCall& call(const Node& node) const { return *of(node).call; }
+
+  // True for a call that must run where it stands: not a constant's.
+  bool IsWork(const Node& node) const { return of(node).work; }
+  // False if no program can contain `node`.
+  bool MayTrace(const Node& node) const { return of(node).traceable; }
+  // True if a program that starts at `node` is likely to pay for its planning.
+  bool IsWorthPlanning(const Node& node) const { return of(node).worthwhile; }
+  // The values of the node's own block that nothing reads after it.
+  absl::Span<const Value* const> DeadAfter(const Node& node) const {
+    return of(node).dead;
+  }
+
+  // True for state that no method writes, and for what is computed from that
+  // alone and is neither written nor returned.
+  bool IsConstant(const Value& value) const { return of(value).constant; }
+  // Computes a constant when it is first asked for.
+  absl::StatusOr<c10::IValue> Constant(const Value& value) const;
+  // True for a number that is likely to differ from one call to the next, such
+  // as a loop's counter: no program should be specialized to it.
+  bool Varies(const Value& value) const { return of(value).varies; }
+  // True if `value`, should it be a list, may be changed.
+  bool MayBeEditedList(const Value& value) const { return of(value).edited; }
+
+ private:
+  struct NodeFacts {
+    std::optional<NodeCall> call;
+    bool work = false;
+    bool traceable = false;
+    bool worthwhile = false;
+    std::vector<const Value*> dead;
+  };
+  struct ValueFacts {
+    bool constant = false;
+    bool varies = false;
+    bool edited = false;
+  };
+
+  explicit MethodFacts(const Graph& graph);
+
+  const NodeFacts& of(const Node& node) const { return nodes_[node.id()]; }
+  const ValueFacts& of(const Value& value) const { return values_[value.id()]; }
+
+  void FindConstants(const Model& model, const Effects& effects);
+  void FindUnstableValues(const Effects& effects);
+  // Returns whether `block` has a heavy node, at any depth.
+  bool Survey(const Block& block);
+
+  const Graph& graph_;
+  std::vector<NodeFacts> nodes_;
+  std::vector<ValueFacts> values_;
+
+  mutable absl::Mutex mutex_;
+  mutable std::vector<std::optional<c10::IValue>> computed_
+      ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace graft::tuned
+
+#endif  // GRAFT_RUNTIME_TUNED_TRACING_METHOD_FACTS_H_

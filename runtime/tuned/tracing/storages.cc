@@ -1,0 +1,80 @@
+#include "graft/runtime/tuned/tracing/storages.h"
+
+#include <ATen/ops/from_blob.h>
+
+#include <utility>
+
+namespace graft::tuned {
+
+const Storages::Entry* Storages::Find(const at::Tensor& tensor) const {
+  const auto found = positions_.find(tensor.storage().unsafeGetStorageImpl());
+  return found == positions_.end() ? nullptr : &entries_[found->second];
+}
+
+void Storages::Set(const at::Tensor& tensor, Origin origin, int array) {
+  const Entry entry{tensor.storage().getWeakStorageImpl(), origin,
+                    tensor.scalar_type(), array};
+  const auto [position, added] = positions_.try_emplace(
+      tensor.storage().unsafeGetStorageImpl(), entries_.size());
+  if (added) {
+    entries_.push_back(entry);
+  } else {
+    entries_[position->second] = entry;
+  }
+}
+
+Storages::Origin Storages::OriginOf(const at::Tensor& tensor) const {
+  const Entry* entry = Find(tensor);
+  return entry == nullptr ? Origin::kModel : entry->origin;
+}
+
+bool Storages::KeepsDtype(const at::Tensor& tensor) const {
+  const Entry* entry = Find(tensor);
+  return entry == nullptr || entry->dtype == tensor.scalar_type();
+}
+
+at::Tensor Storages::AddInput(const at::Tensor& tensor, int index) {
+  at::Tensor stand_in = at::from_blob(tensor.data_ptr(), tensor.sizes(),
+                                      tensor.strides(), tensor.options());
+  Set(stand_in, Origin::kInput,
+      dataflow_.Add({.kind = Array::Kind::kInput,
+                     .dtype = tensor.scalar_type(),
+                     .geometry = GeometryOf(stand_in),
+                     .input = index}));
+  return stand_in;
+}
+
+void Storages::AddStatic(const at::Tensor& tensor) {
+  Set(tensor, Origin::kShapes, /*array=*/-1);
+}
+
+int Storages::Define(const at::Tensor& tensor, Geometry geometry) {
+  const int array = dataflow_.Add(
+      {.dtype = tensor.scalar_type(), .geometry = std::move(geometry)});
+  Set(tensor, Origin::kComputed, array);
+  return array;
+}
+
+Operand Storages::OperandOf(const at::Tensor& tensor) {
+  if (IsStatic(tensor)) return dataflow_.AddConstant(tensor);
+  return {.array = Find(tensor)->array, .geometry = GeometryOf(tensor)};
+}
+
+bool Storages::CoversStorage(const at::Tensor& tensor) const {
+  const Geometry geometry = GeometryOf(tensor);
+  return geometry.offset == 0 && geometry.IsDense() &&
+         geometry.count() ==
+             dataflow_.arrays[Find(tensor)->array].geometry.count();
+}
+
+std::vector<int> Storages::Save() const {
+  std::vector<int> arrays;
+  for (const Entry& entry : entries_) arrays.push_back(entry.array);
+  return arrays;
+}
+
+void Storages::Restore(const std::vector<int>& saved) {
+  for (size_t i = 0; i < saved.size(); ++i) entries_[i].array = saved[i];
+}
+
+}  // namespace graft::tuned

@@ -1,0 +1,71 @@
+#ifndef GRAFT_RUNTIME_TUNED_TRACING_STORAGES_H_
+#define GRAFT_RUNTIME_TUNED_TRACING_STORAGES_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graft/runtime/tuned/dataflow/dataflow.h"
+
+namespace graft::tuned {
+
+// Knows which array each tensor of a trace stands for. Tensors are told apart
+// by their storage, so views and aliases need no rules of their own.
+class Storages {
+ public:
+  enum class Origin : uint8_t {
+    kModel,     // A constant. So is any storage that was never added.
+    kShapes,    // Computed while tracing, from constants and shapes alone.
+    kInput,     // Given to the program.
+    kComputed,  // Made by the program. While tracing, its elements are fake.
+  };
+
+  explicit Storages(Dataflow& dataflow) : dataflow_(dataflow) {}
+
+  Origin OriginOf(const at::Tensor& tensor) const;
+  bool IsStatic(const at::Tensor& tensor) const {
+    return OriginOf(tensor) <= Origin::kShapes;
+  }
+  // False for a view that reinterprets its storage as another dtype.
+  bool KeepsDtype(const at::Tensor& tensor) const;
+
+  // Returns a tensor to trace with. It has the elements of `tensor` but another
+  // storage, since inputs that alias on this call may not on the next.
+  at::Tensor AddInput(const at::Tensor& tensor, int index);
+  void AddStatic(const at::Tensor& tensor);
+  // From now on, the storage of `tensor` holds a new array, laid out as
+  // `geometry`. Returns the array.
+  int Define(const at::Tensor& tensor, Geometry geometry);
+
+  Operand OperandOf(const at::Tensor& tensor);
+  // True if `tensor`, which is computed, shows each element of its storage
+  // once.
+  bool CoversStorage(const at::Tensor& tensor) const;
+
+  // What each storage holds now, and the way back to that.
+  std::vector<int> Save() const;
+  void Restore(const std::vector<int>& saved);
+
+ private:
+  struct Entry {
+    // Keeps the address from being reused, but not the memory.
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+    Origin origin;
+    at::ScalarType dtype;
+    int array;
+  };
+
+  const Entry* Find(const at::Tensor& tensor) const;
+  void Set(const at::Tensor& tensor, Origin origin, int array);
+
+  Dataflow& dataflow_;
+  std::vector<Entry> entries_;
+  absl::flat_hash_map<const c10::StorageImpl*, size_t> positions_;
+};
+
+}  // namespace graft::tuned
+
+#endif  // GRAFT_RUNTIME_TUNED_TRACING_STORAGES_H_
