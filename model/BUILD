@@ -49,9 +49,10 @@ graft_cc_library(
     srcs = ["model_file.cc"],
     hdrs = ["model_file.h"],
     deps = [
+        ":exceptions",
         ":model",
+        "//ir:status",
         "//model/io:mapped_file",
-        "//model/io:zip_reader",
         "//model/pt2",
         "//model/tensors:file_kind",
         "//third_party:libtorch",
@@ -63,7 +64,12 @@ graft_cc_library(
     srcs = ["tensor_file.cc"],
     hdrs = ["tensor_file.h"],
     deps = [
+        ":exceptions",
+        "//ir:status",
+        "//model/io:mapped_file",
         "//model/tensors",
+        "//model/tensors:file_kind",
+        "//model/tensors:torch_save",
         "//third_party:libtorch",
     ],
 )
@@ -73,9 +79,13 @@ graft_cc_library(
     srcs = ["dataset.cc"],
     hdrs = ["dataset.h"],
     deps = [
+        ":constants",
+        ":exceptions",
         ":model",
         ":tensor_file",
-        "//model/tensors",
+        "//ir:status",
+        "//model/io:mapped_file",
+        "//model/tensors:file_kind",
         "//third_party:libtorch",
     ],
 )

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 package(default_visibility = ["//:project"])
 
@@ -70,5 +70,29 @@ graft_cc_library(
         ":file_limits",
         "//ir:status",
         "//third_party:json",
+    ],
+)
+
+graft_cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        ":mapped_file",
+        ":zip_reader",
+        ":zip_writer",
+        "//ir:testing",
+    ],
+)
+
+graft_cc_test(
+    name = "io_test",
+    srcs = ["io_test.cc"],
+    deps = [
+        ":atomic_file",
+        ":file_limits",
+        ":json",
+        ":testing",
+        ":zip_format",
     ],
 )

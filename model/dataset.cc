@@ -1,0 +1,276 @@
+#include "graft/model/dataset.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <system_error>
+
+#include "absl/status/status.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "graft/ir/status.h"
+#include "graft/model/constants.h"
+#include "graft/model/exceptions.h"
+#include "graft/model/io/mapped_file.h"
+#include "graft/model/tensor_file.h"
+#include "graft/model/tensors/file_kind.h"
+
+namespace graft {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Inputs = std::vector<Value*>;
+
+bool HasDefault(const Value* input) { return !input->node()->args().empty(); }
+
+bool IsPosition(const NamedValue& value) {
+  return !value.name.empty() &&
+         std::ranges::all_of(value.name, absl::ascii_isdigit);
+}
+
+// Appends the leaves of `value`, named as torch.export names a nested input:
+// batch["ids"][0] is "batch_ids_0".
+void AppendLeaves(const std::string& name, const c10::IValue& value,
+                  std::vector<NamedValue>& leaves) {
+  if (value.isGenericDict()) {
+    for (const auto& entry : value.toGenericDict()) {
+      const c10::IValue& key = entry.key();
+      AppendLeaves(absl::StrCat(name, name.empty() ? "" : "_",
+                                key.isInt() ? absl::StrCat(key.toInt())
+                                            : key.toStringRef()),
+                   entry.value(), leaves);
+    }
+  } else if (value.isTuple() || value.isList()) {
+    int index = 0;
+    for (const c10::IValue& item :
+         value.isList() ? value.toListRef()
+                        : value.toTupleRef().elements().asArrayRef()) {
+      AppendLeaves(name.empty() ? "" : absl::StrCat(name, "_", index++), item,
+                   leaves);
+    }
+  } else {
+    leaves.push_back({name, value});
+  }
+}
+
+// An exported graph takes the leaves of its arguments. Those of a positional
+// argument are named by their keys if they have any, else by their positions.
+std::vector<NamedValue> Leaves(const std::vector<NamedValue>& values) {
+  const bool nested = std::ranges::any_of(values, [](const NamedValue& value) {
+    return value.value.isTuple() || value.value.isList() ||
+           value.value.isGenericDict();
+  });
+  if (!nested) return values;
+  std::vector<NamedValue> leaves;
+  for (const NamedValue& value : values) {
+    AppendLeaves(IsPosition(value) ? "" : value.name, value.value, leaves);
+  }
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (leaves[i].name.empty()) leaves[i].name = absl::StrCat(i);
+  }
+  return leaves;
+}
+
+// As torch.export spells an argument's name in the graph.
+std::string Identifier(absl::string_view name) {
+  std::string identifier = absl::AsciiStrToLower(name);
+  std::ranges::replace_if(
+      identifier, [](char c) { return !absl::ascii_isalnum(c); }, '_');
+  return identifier;
+}
+
+// The one input for which `matches` holds.
+std::optional<size_t> OnlyInput(
+    const Inputs& inputs, absl::FunctionRef<bool(absl::string_view)> matches) {
+  std::optional<size_t> found;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!matches(inputs[i]->name())) continue;
+    if (found) return std::nullopt;
+    found = i;
+  }
+  return found;
+}
+
+std::optional<size_t> InputNamed(const Inputs& inputs, absl::string_view key) {
+  const std::string identifier = Identifier(key);
+  std::optional<size_t> found =
+      OnlyInput(inputs, [&](absl::string_view name) { return name == key; });
+  if (found) return found;
+  found = OnlyInput(inputs, [&](absl::string_view name) {
+    return Identifier(name) == identifier;
+  });
+  if (found) return found;
+  // A key of a dictionary argument, without the argument's own name.
+  return OnlyInput(inputs, [&](absl::string_view name) {
+    return absl::EndsWith(name, "_" + identifier);
+  });
+}
+
+// Positions count every input, unless the file has just those without defaults.
+std::vector<size_t> InputsByPosition(const Inputs& inputs, size_t num_values) {
+  const bool skip_defaults = std::cmp_equal(
+      num_values + std::ranges::count_if(inputs, HasDefault), inputs.size());
+  std::vector<size_t> indices;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!skip_defaults || !HasDefault(inputs[i])) indices.push_back(i);
+  }
+  return indices;
+}
+
+absl::StatusOr<Values> Bind(const Inputs& inputs,
+                            const std::vector<NamedValue>& values) {
+  const auto mismatch = [&](absl::string_view cause) {
+    const std::string names =
+        absl::StrJoin(inputs, ", ", [](std::string* out, const Value* input) {
+          out->append(input->name());
+        });
+    return absl::InvalidArgumentError(absl::StrCat(
+        cause, "; the model takes (", names,
+        "), so key the file by those names or by position ('0', '1', ...)"));
+  };
+  const std::vector<size_t> by_position =
+      InputsByPosition(inputs, values.size());
+  std::vector<std::optional<c10::IValue>> given(inputs.size());
+  for (const NamedValue& value : values) {
+    std::optional<size_t> index;
+    if (size_t position = 0; !IsPosition(value)) {
+      index = InputNamed(inputs, value.name);
+    } else if (absl::SimpleAtoi(value.name, &position) &&
+               position < by_position.size()) {
+      index = by_position[position];
+    }
+    if (!index) return mismatch("there is no input " + Quoted(value.name));
+    if (given[*index]) {
+      return mismatch(absl::StrCat("input ", Quoted(inputs[*index]->name()),
+                                   " is given twice"));
+    }
+    given[*index] = value.value;
+  }
+
+  Values bound;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!given[i] && !HasDefault(inputs[i])) {
+      return mismatch(
+          absl::StrCat("input ", Quoted(inputs[i]->name()), " is missing"));
+    }
+    if (!given[i]) {
+      ABSL_ASSIGN_OR_RETURN(given[i], ToIValue(inputs[i]->node()->arg(0)));
+    }
+    bound.push_back(*std::move(given[i]));
+  }
+  return bound;
+}
+
+absl::StatusOr<Values> InputsFrom(const Model& model,
+                                  std::vector<NamedValue> values) {
+  ABSL_ASSIGN_OR_RETURN(const Graph* graph, model.FindMethod(""));
+  if (model.format() == Format::kExported) values = Leaves(values);
+  ABSL_ASSIGN_OR_RETURN(Values bound, Bind(graph->inputs(), values));
+  return CheckInputs(model, *graph, std::move(bound));
+}
+
+bool HasTensorExtension(const fs::path& path) {
+  const std::string extension =
+      absl::AsciiStrToLower(path.extension().string());
+  return extension == ".safetensors" || extension == ".npy" ||
+         extension == ".npz" || extension == ".pt" || extension == ".pth";
+}
+
+std::optional<FileKind> KindOf(const fs::path& path) {
+  const absl::StatusOr<Bytes> file = MapFile(path);
+  if (!file.ok()) return std::nullopt;
+  const absl::StatusOr<FileKind> kind = IdentifyFile(*file);
+  return kind.ok() ? std::optional(*kind) : std::nullopt;
+}
+
+// The files that are named as tensor files, so that a damaged one is reported
+// and not skipped; if there are none, those that are so by content.
+absl::StatusOr<std::vector<std::string>> TensorFilesIn(const fs::path& folder) {
+  std::vector<std::string> named;
+  std::vector<std::string> others;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end;
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    std::error_code ignored;
+    if (absl::StartsWith(path.filename().string(), ".") ||
+        entry->is_directory(ignored) || entry->is_other(ignored)) {
+      continue;
+    }
+    (HasTensorExtension(path) ? named : others).push_back(path);
+  }
+  if (error) return absl::ErrnoToStatus(error.value(), folder.string());
+
+  std::erase_if(named, [](const fs::path& path) {
+    if (!absl::StartsWith(path.extension().string(), ".pt")) return false;
+    const std::optional<FileKind> kind = KindOf(path);
+    return kind == FileKind::kExported || kind == FileKind::kTorchScript ||
+           kind == FileKind::kSavedModule;
+  });
+  if (named.empty()) {
+    std::erase_if(others, [](const fs::path& path) {
+      return !HoldsTensors(KindOf(path).value_or(FileKind::kUnknown));
+    });
+    named = std::move(others);
+  }
+  if (named.empty()) {
+    return absl::NotFoundError(absl::StrCat(
+        folder.string(),
+        ": the folder has no tensor files; put one .safetensors, .npz, .npy "
+        "or .pt file in it for each call"));
+  }
+  std::ranges::sort(named);
+  return named;
+}
+
+absl::Status NoSuchCall(size_t index) {
+  return absl::OutOfRangeError(absl::StrCat("the dataset has no call ", index));
+}
+
+}  // namespace
+
+absl::StatusOr<Values> ReadInputs(const Model& model, const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(std::vector<NamedValue> values, ReadTensorFile(path));
+  absl::StatusOr<Values> inputs =
+      CatchExceptions([&] { return InputsFrom(model, std::move(values)); });
+  ABSL_RETURN_IF_ERROR(InContext(path, inputs.status()));
+  return inputs;
+}
+
+absl::StatusOr<Dataset> Dataset::Open(const Model& model,
+                                      const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_fifo(path, ignored)) {  // It can be read only once.
+    ABSL_ASSIGN_OR_RETURN(Values inputs, ReadInputs(model, path));
+    return FromMemory({std::move(inputs)});
+  }
+  std::vector<std::string> files = {path};
+  if (fs::is_directory(path, ignored)) {
+    ABSL_ASSIGN_OR_RETURN(files, TensorFilesIn(path));
+  } else {
+    ABSL_RETURN_IF_ERROR(MapFile(path).status());
+  }
+  const size_t size = files.size();
+  return Dataset(size,
+                 [&model, files = std::move(files)](
+                     size_t index) -> absl::StatusOr<Values> {
+                   if (index >= files.size()) return NoSuchCall(index);
+                   return ReadInputs(model, files[index]);
+                 });
+}
+
+Dataset Dataset::FromMemory(std::vector<Values> calls) {
+  const size_t size = calls.size();
+  return {size,
+          [calls = std::move(calls)](size_t index) -> absl::StatusOr<Values> {
+            if (index >= calls.size()) return NoSuchCall(index);
+            return DeepCopy(calls[index]);
+          }};
+}
+
+}  // namespace graft

@@ -1,0 +1,27 @@
+#include "graft/model/model_file.h"
+
+#include "graft/ir/status.h"
+#include "graft/model/exceptions.h"
+#include "graft/model/io/mapped_file.h"
+#include "graft/model/pt2/pt2_file.h"
+#include "graft/model/tensors/file_kind.h"
+
+namespace graft {
+
+absl::StatusOr<Model> LoadModel(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const Bytes file, MapFile(path));
+  const absl::StatusOr<FileKind> kind =
+      CatchExceptions([&] { return IdentifyFile(file); });
+  ABSL_RETURN_IF_ERROR(InContext(path, kind.status()));
+  if (*kind != FileKind::kExported) return InContext(path, NotAModel(*kind));
+  absl::StatusOr<Model> model = ReadPt2(file);
+  ABSL_RETURN_IF_ERROR(InContext(path, model.status()));
+  return model;
+}
+
+absl::Status SaveModel(const Model& model, const std::string& path) {
+  if (model.source() == nullptr) return WritePt2(model, path);
+  return CatchExceptions([&] { return model.source()->Write(model, path); });
+}
+
+}  // namespace graft
