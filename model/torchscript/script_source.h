@@ -1,0 +1,44 @@
+#ifndef GRAFT_MODEL_TORCHSCRIPT_SCRIPT_SOURCE_H_
+#define GRAFT_MODEL_TORCHSCRIPT_SCRIPT_SOURCE_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "graft/model/model.h"
+#include "graft/model/torchscript/jit.h"
+#include "graft/model/torchscript/storage.h"
+#include "graft/model/torchscript/type_table.h"
+
+namespace graft {
+
+// What a TorchScript model has besides graphs: its module, which gives the
+// methods their signatures and holds what they do not read, and its extra
+// files.
+class ScriptSource : public Source {
+ public:
+  // A model of `module` with a source of this kind. May throw.
+  static absl::StatusOr<Model> Read(const jit::Module& module, Storage storage,
+                                    jit::ExtraFilesMap extra_files);
+  // The source of `model`, which must be a TorchScript model.
+  static absl::StatusOr<const ScriptSource*> Of(const Model& model);
+
+  const ScriptObject& module() const { return module_; }
+  const TypeTable& types() const { return types_; }
+  const jit::ExtraFilesMap& extra_files() const { return extra_files_; }
+
+  Format format() const override { return Format::kTorchScript; }
+  absl::Status Write(const Model& model,
+                     const std::string& path) const override;
+  absl::Status CheckInputs(const Graph& graph,
+                           absl::Span<const c10::IValue> inputs) const override;
+  absl::StatusOr<Kernel> KernelFor(const Node& node) const override;
+
+ private:
+  ScriptObject module_;
+  TypeTable types_;
+  jit::ExtraFilesMap extra_files_;
+};
+
+}  // namespace graft
+
+#endif  // GRAFT_MODEL_TORCHSCRIPT_SCRIPT_SOURCE_H_
