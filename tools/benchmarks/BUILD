@@ -11,6 +11,20 @@ graft_cc_binary(
 )
 
 graft_cc_binary(
+    name = "graft_worker",
+    srcs = ["graft_worker.cc"],
+    deps = [
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//model:model_file",
+        "//model:tensor_file",
+        "//runtime/tuned:engine",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_binary(
     name = "layers",
     srcs = ["layers.cc"],
     deps = [

@@ -5,7 +5,6 @@ import os
 import pathlib
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-GRAFT = ROOT / "bazel-bin/tools/graft/graft"
 
 
 def default_folder() -> pathlib.Path:

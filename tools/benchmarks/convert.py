@@ -1,0 +1,119 @@
+"""Exports models and converts them to the peers' formats. compare.py calls it as needed."""
+
+import argparse
+import json
+import pathlib
+import tempfile
+
+import numpy as np
+import onnxruntime
+import safetensors.numpy
+import safetensors.torch
+import torch
+from onnxruntime import quantization
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from tools.benchmarks.artifacts import Artifacts
+from tools.models import accuracy, catalog, export
+
+Arrays = dict[str, np.ndarray]
+
+
+class _Positional(torch.nn.Module):
+    """Takes tensors and returns the first output, as tracing needs."""
+
+    def __init__(self, model: torch.nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.names = names
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return export.flatten(self.model(**dict(zip(self.names, inputs, strict=True))))["0"]
+
+
+class _Calibration(quantization.CalibrationDataReader):
+    def __init__(self, folder: pathlib.Path) -> None:
+        self._batches = iter(_read(folder).values())
+
+    def get_next(self) -> Arrays | None:
+        return next(self._batches, None)
+
+
+def _read(folder: pathlib.Path) -> dict[str, Arrays]:
+    return {path.stem: safetensors.numpy.load_file(path) for path in sorted(folder.iterdir())}
+
+
+def _quantize(artifacts: Artifacts, expected: Arrays) -> bool:
+    """Quantizes with ONNX Runtime's tool, and returns whether weights took only 7 bits.
+
+    Without VNNI its kernels saturate on 8-bit weights, so both ranges are tried, and the
+    more accurate one is kept.
+    """
+    held_out = _read(artifacts.export.held_out)
+    with tempfile.TemporaryDirectory(dir=artifacts.export.folder) as folder:
+        prepared = pathlib.Path(folder, "prepared.onnx")
+        quantization.quant_pre_process(artifacts.onnx("fp32"), prepared, skip_symbolic_shape=True)
+        candidates = []
+        for reduced in (False, True):
+            path = pathlib.Path(folder, f"{reduced}.onnx")
+            options = {"per_channel": True, "reduce_range": reduced}
+            if artifacts.dynamic:
+                quantization.quantize_dynamic(
+                    prepared, path, op_types_to_quantize=["MatMul", "Gemm"], **options
+                )
+            else:
+                data = _Calibration(artifacts.export.calibration)
+                unsigned = quantization.QuantType.QUInt8
+                quantization.quantize_static(
+                    prepared, path, data, activation_type=unsigned, **options
+                )
+            session = onnxruntime.InferenceSession(path)
+            actual = [session.run(None, held_out[stem])[0] for stem in expected]
+            candidates.append((accuracy.sqnr_db(actual, list(expected.values())), reduced, path))
+        _, reduced, path = max(candidates)
+        path.rename(artifacts.onnx("int8"))
+    return reduced
+
+
+@torch.no_grad()
+def convert(artifacts: Artifacts) -> None:
+    """Writes every file that a peer loads, and what outputs are checked against."""
+    export.ensure(artifacts.export)
+    export.ensure_data(artifacts.export)
+    specimen = catalog.SPECIMENS[artifacts.export.model]
+    names = list(specimen.inputs(range(1), True))
+    model = _Positional(specimen.build(), names).eval()
+
+    def arguments(path: pathlib.Path) -> tuple[torch.Tensor, ...]:
+        tensors = safetensors.torch.load_file(path)
+        return tuple(tensors[name] for name in names)
+
+    inputs = arguments(artifacts.export.inputs)
+    torch.jit.trace(model, inputs, check_trace=False).save(artifacts.traced)
+    torch.onnx.export(
+        model, inputs, artifacts.onnx("fp32"), input_names=names, opset_version=20, dynamo=False
+    )
+    expected = {
+        path.stem: model(*arguments(path)).numpy()
+        for path in sorted(artifacts.export.held_out.iterdir())
+    }
+    safetensors.numpy.save_file(expected, artifacts.held_out_outputs)
+    reduced = _quantize(artifacts, expected)
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        model(*inputs)
+    facts = {"inputs": names, "flops": counter.get_total_flops(), "onnx_7_bit_weights": reduced}
+    artifacts.facts.write_text(json.dumps(facts))
+
+
+def main() -> None:
+    """Converts those of the chosen models that are not converted yet."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    export.add_arguments(parser)
+    for chosen in export.chosen(parser, parser.parse_args()):
+        if not Artifacts(chosen).facts.exists():
+            convert(Artifacts(chosen))
+
+
+if __name__ == "__main__":
+    main()
