@@ -55,6 +55,7 @@ graft_cc_library(
         "//model/io:mapped_file",
         "//model/pt2",
         "//model/tensors:file_kind",
+        "//model/torchscript:torchscript_file",
         "//third_party:libtorch",
     ],
 )

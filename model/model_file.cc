@@ -5,6 +5,7 @@
 #include "graft/model/io/mapped_file.h"
 #include "graft/model/pt2/pt2_file.h"
 #include "graft/model/tensors/file_kind.h"
+#include "graft/model/torchscript/torchscript_file.h"
 
 namespace graft {
 
@@ -13,8 +14,11 @@ absl::StatusOr<Model> LoadModel(const std::string& path) {
   const absl::StatusOr<FileKind> kind =
       CatchExceptions([&] { return IdentifyFile(file); });
   ABSL_RETURN_IF_ERROR(InContext(path, kind.status()));
-  if (*kind != FileKind::kExported) return InContext(path, NotAModel(*kind));
-  absl::StatusOr<Model> model = ReadPt2(file);
+  if (*kind != FileKind::kExported && *kind != FileKind::kTorchScript) {
+    return InContext(path, NotAModel(*kind));
+  }
+  absl::StatusOr<Model> model =
+      *kind == FileKind::kExported ? ReadPt2(file) : LoadTorchScript(path);
   ABSL_RETURN_IF_ERROR(InContext(path, model.status()));
   return model;
 }

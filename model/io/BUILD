@@ -34,7 +34,6 @@ graft_cc_library(
 graft_cc_library(
     name = "zip_format",
     hdrs = ["zip_format.h"],
-    visibility = ["//visibility:private"],
 )
 
 graft_cc_library(

@@ -3,13 +3,17 @@
 #ifndef GRAFT_MODEL_IO_TESTING_H_
 #define GRAFT_MODEL_IO_TESTING_H_
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "absl/log/absl_check.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/string_view.h"
 #include "graft/ir/testing.h"
 #include "graft/model/io/mapped_file.h"
@@ -62,13 +66,24 @@ inline std::string Zip(const Records& records) {
   return file;
 }
 
-// An error on one line that has each of `parts`.
+MATCHER_P(ErrorWithAllOf, parts,
+          "is an error on one line with " + absl::StrJoin(parts, " and ")) {
+  absl::Status status;
+  if constexpr (requires { arg.status(); }) {
+    status = arg.status();
+  } else {
+    status = arg;
+  }
+  const auto has = [&](absl::string_view part) {
+    return absl::StrContains(status.message(), part);
+  };
+  return !status.ok() && !has("\n") && std::ranges::all_of(parts, has);
+}
+
+// Matches a Status or StatusOr whose message is one line with each of `parts`.
 template <typename... Parts>
 auto FailsWith(const Parts&... parts) {
-  return absl_testing::StatusIs(
-      testing::Ne(absl::StatusCode::kOk),
-      testing::AllOf(testing::Not(testing::HasSubstr("\n")),
-                     testing::HasSubstr(parts)...));
+  return ErrorWithAllOf(std::vector<std::string>{std::string(parts)...});
 }
 
 }  // namespace graft

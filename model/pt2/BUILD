@@ -1,5 +1,10 @@
 load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
+exports_files(
+    ["testdata/programs/state.pt2"],
+    visibility = ["//tools/fuzz:__pkg__"],
+)
+
 graft_cc_library(
     name = "expression",
     srcs = ["expression.cc"],

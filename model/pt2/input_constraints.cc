@@ -116,12 +116,14 @@ absl::Status CheckRange(const InputConstraints::Range& range,
                  (!range.max || *value <= *range.max))) {
     return absl::OkStatus();
   }
-  const std::set<std::string> symbols = range.size.Symbols();
   const auto site = std::ranges::find_if(sites, [&](const Site& candidate) {
-    return candidate.expected.Symbols() == symbols;
+    return candidate.given == *value &&
+           candidate.expected.Symbols() == range.size.Symbols();
   });
   return absl::InvalidArgumentError(absl::StrCat(
-      site == sites.end() ? "a size is out of range" : site->Describe(),
+      site == sites.end() ? absl::StrFormat("the inputs make %s %.0f",
+                                            range.size.ToInfix(), *value)
+                          : site->Describe(),
       ", but the model was exported for ",
       has_min ? absl::StrCat(*range.min, " <= ") : "", range.size.ToInfix(),
       range.max ? absl::StrCat(" <= ", *range.max) : "",

@@ -197,10 +197,11 @@ absl::StatusOr<LiftedState> LiftState(Graph& graph,
   KeepTies(tensors);
 
   LiftedState state;
-  for (const Kind kind : {Kind::kParameter, Kind::kBuffer,
-                          Kind::kNonPersistentBuffer, Kind::kConstant}) {
+  for (const Kind kind : {Kind::kParameter, Kind::kBuffer, Kind::kConstant}) {
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (tensors[i].kind != kind) continue;
+      const Kind own = tensors[i].kind;
+      if ((own == Kind::kNonPersistentBuffer ? Kind::kBuffer : own) != kind)
+        continue;
       state.tensors.push_back(tensors[i]);
       state.values.push_back(attributes[i]->result());
     }

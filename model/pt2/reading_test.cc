@@ -116,7 +116,7 @@ TEST(ReadingTest, RangesAndRelatedSizesAreChecked) {
   };
   EXPECT_OK(check(4, 8));
   EXPECT_OK(check(16, 32));
-  EXPECT_THAT(check(3, 6), FailsWith("input '", "4 <= "));
+  EXPECT_THAT(check(3, 6), FailsWith("'y' has size 6", "8 <= 2*s"));
   EXPECT_THAT(check(17, 34), FailsWith("input '", "torch.export.Dim"));
   EXPECT_THAT(check(5, 11), FailsWith("'y' has size 11", "10"));
 }

@@ -65,6 +65,8 @@ Model Untyped(absl::string_view name) {
   Model model = LoadModel(ProgramPath(name)).value();
   for (Node* node : model.graph().AllNodes()) {
     if (node->kind() != NodeKind::kCallFunction) continue;
+    // Without a type, the one result of such a call would be the list itself.
+    if (node->op() == "aten.unbind") continue;
     for (Value* result : node->results()) result->set_type({});
   }
   return model;
@@ -82,7 +84,7 @@ Model WithNestedAttributes() {
       return %a
     } {
       %other = get_attr constant "body"
-      %b = aten.sub(%x, %other)
+      %b = aten.sub.Tensor(%x, %other)
       return %b
     }
     %late = get_attr constant "body"
@@ -235,7 +237,7 @@ TEST(WritingTest, WhatWasUnknownStaysUnknown) {
 TEST(WritingTest, LayersAndMetadataSurvive) {
   Model model = FromText(R"(graph(%x) {
     %w = get_attr "w"
-    %y = aten.mul(%x, %w)
+    %y = aten.mul.Tensor(%x, %w)
     return %y
   })");
   for (const char* name : {"w", "y"}) {

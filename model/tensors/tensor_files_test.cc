@@ -2,6 +2,7 @@
 #include <ATen/ops/empty.h>
 
 #include <filesystem>
+#include <ostream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,6 +19,12 @@
 #include "graft/model/tensors/torch_save.h"
 
 namespace graft {
+
+// LibTorch claims that any vector prints, so GoogleTest needs this one to.
+static std::ostream& operator<<(std::ostream& out, const NamedValue& value) {
+  return out << value.name;
+}
+
 namespace {
 
 std::string Fixture(absl::string_view name) {

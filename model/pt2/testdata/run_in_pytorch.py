@@ -41,6 +41,7 @@ def run(path: Path) -> None:
 
 def main() -> None:
     _register_namedtuple(Pair, serialized_type_name="make_programs.Pair")
+    torch.serialization.add_safe_globals([Pair])
     for path in sorted(Path(sys.argv[1]).glob("*.pt2")):
         try:
             run(path)
