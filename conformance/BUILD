@@ -19,6 +19,7 @@ graft_cc_library(
     deps = [
         ":corpus_proto",
         "//ir:status",
+        "//model/io:mapped_file",
         "//third_party:libdeflate",
     ],
 )
@@ -82,6 +83,8 @@ graft_cc_test(
         "//ir:text",
         "//model:dispatcher_schemas",
         "//model:model_file",
+        "//model/io:mapped_file",
+        "//model/io:testing",
         "//third_party:libtorch",
     ],
 )

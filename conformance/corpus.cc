@@ -2,11 +2,10 @@
 
 #include <libdeflate.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
-#include <iterator>
 #include <memory>
 #include <set>
 #include <system_error>
@@ -21,6 +20,7 @@
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
 #include "graft/ir/status.h"
+#include "graft/model/io/mapped_file.h"
 
 namespace graft::conformance {
 namespace {
@@ -126,9 +126,10 @@ absl::StatusOr<Step> FillIn(const Step& step, const Variant& variant) {
     return absl::InternalError("a step cannot be printed");
   }
   absl::StrReplaceAll(replacements, &text);
-  if (absl::StrContains(text, "${")) {
+  if (const size_t at = text.find("${"); at != std::string::npos) {
     return absl::InvalidArgumentError(
-        absl::StrCat("a step names an axis that the grid lacks: ", text));
+        absl::StrCat("the grid lacks the axis ",
+                     text.substr(at, text.find('}', at) - at + 1)));
   }
   return ParseText<Step>(text);
 }
@@ -293,12 +294,6 @@ absl::Status CheckLedger(const Ledger& ledger,
   if (without_row.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat(*without_row.begin(), " has no row in the ledger"));
-}
-
-absl::StatusOr<std::string> ReadFile(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return absl::NotFoundError(absl::StrCat("cannot read ", path));
-  return std::string(std::istreambuf_iterator<char>(file), {});
 }
 
 }  // namespace graft::conformance

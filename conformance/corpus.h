@@ -51,8 +51,6 @@ absl::StatusOr<Ledger> ReadLedger(const std::string& concern);
 absl::Status CheckLedger(const Ledger& ledger,
                          absl::Span<const Variant> variants);
 
-absl::StatusOr<std::string> ReadFile(const std::string& path);
-
 }  // namespace graft::conformance
 
 #endif  // GRAFT_CONFORMANCE_CORPUS_H_

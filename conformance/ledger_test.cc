@@ -5,6 +5,7 @@
 #include "absl/strings/str_split.h"
 #include "graft/conformance/corpus.h"
 #include "graft/ir/testing.h"
+#include "graft/model/io/mapped_file.h"
 
 namespace graft::conformance {
 namespace {

@@ -12,17 +12,12 @@
 #include "graft/ir/testing.h"
 #include "graft/ir/text.h"
 #include "graft/model/dispatcher_schemas.h"
+#include "graft/model/io/mapped_file.h"
+#include "graft/model/io/testing.h"
 #include "graft/model/model_file.h"
 
 namespace graft::conformance {
 namespace {
-
-using ::absl_testing::StatusIs;
-using ::testing::HasSubstr;
-
-auto FailsWith(const std::string& message) {
-  return StatusIs(testing::Ne(absl::StatusCode::kOk), HasSubstr(message));
-}
 
 template <typename Message>
 Message Parse(const std::string& text) {
@@ -75,8 +70,9 @@ TEST(TrialTest, ComparesCallsOnEachEngine) {
 
 TEST(TrialTest, CountsWholeOperatorNames) {
   EXPECT_OK(RunSteps("step { count { op: 'aten.n*' is: 1 } }"));
-  EXPECT_THAT(RunSteps("step { count { op: 'aten.ne' at_least: 1 } }"),
-              FailsWith("got 0"));
+  EXPECT_THAT(
+      RunSteps("step { count { op: 'aten.ne' at_least: 1 } }").message(),
+      testing::HasSubstr("got 0"));
   EXPECT_THAT(RunSteps("step { count { op: 'aten.neg' } }"),
               FailsWith("needs operators and a number"));
 }
@@ -135,7 +131,7 @@ TEST(SuiteTest, RefusesMistakes) {
            {"case { name: 'a' step { error {} } }", "a code and a message"},
            {"case { name: 'a' divergence {} }", "needs a reason"},
            {"case { name: 'a' known_failure {} }", "a reason and a message"}}) {
-    EXPECT_THAT(ParseSuite(text), FailsWith(message)) << text;
+    EXPECT_THAT(ParseSuite(text).status(), FailsWith(message)) << text;
   }
 }
 

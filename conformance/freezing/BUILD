@@ -52,6 +52,7 @@ conformance_test(
         ":random_network",
         ":steps",
         "//ir:text",
+        "//model:model_file",
         "//runtime:interpreter",
         "//runtime/tuned:engine",
         "//third_party:libtorch",

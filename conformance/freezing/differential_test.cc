@@ -1,4 +1,4 @@
-// Random networks give the same results unchanged, frozen and tuned.
+// Random networks give the same results unchanged, frozen, tuned and reloaded.
 
 #include <cstdint>
 #include <map>
@@ -11,6 +11,7 @@
 #include "graft/ir/status.h"
 #include "graft/ir/testing.h"
 #include "graft/ir/text.h"
+#include "graft/model/model_file.h"
 #include "graft/runtime/interpreter.h"
 #include "graft/runtime/tuned/engine.h"
 
@@ -47,6 +48,14 @@ TEST(DifferentialTest, OriginalFrozenAndTunedAgree) {
     ASSERT_OK_AND_ASSIGN(const FoldReport report, Freeze(frozen));
     EXPECT_OK(Agrees<Interpreter>(frozen, inputs, expected));
     EXPECT_OK(Agrees<Engine>(frozen, inputs, expected));
+
+    ASSERT_OK_AND_ASSIGN(Model for_cuda, frozen.Clone());
+    ASSERT_OK(RunFrozenPasses(for_cuda, {.target = Target::kCuda}).status());
+    const std::string path = testing::TempDir() + "random_network.pt2";
+    ASSERT_OK(SaveModel(for_cuda, path));
+    ASSERT_OK_AND_ASSIGN(const Model reloaded, LoadModel(path));
+    EXPECT_OK(Agrees<Interpreter>(reloaded, inputs, expected));
+
     // Last, so that it shows any write to the weights that the two share.
     EXPECT_OK(Agrees<Engine>(original, inputs, expected));
 

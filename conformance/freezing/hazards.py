@@ -286,3 +286,106 @@ class AccumulatesIntoConstant(Parts):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.k.add_(self.conv(x[:1, :, :1, :1])).clone()
+
+
+class SubtractedFromNumber(Parts):
+    """This is `rsub`."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return 1 - self.conv(x)
+
+
+class IntegerConv(Parts):
+    """Integer weights cannot take a fraction in."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.kernel = nn.Buffer(torch.randint(-5, 5, (4, 4, 1, 1)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d((4 * x).long(), self.kernel) * 0.5
+
+
+class UnderAutocast(Parts):
+    """The convolution gives bfloat16, which the constant widens again."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16):
+            return (self.conv(x * 0) + self.k).sign()
+
+
+class RunTimeEps(Parts):
+    """The BatchNorm's `eps` depends on the input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, variance = self.k.view(4), self.bn.running_var
+        return F.batch_norm(self.conv(x), mean, variance, eps=float(x.size(0)))
+
+
+class RunTimeAlpha(Parts):
+    """`alpha` depends on the input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.add(self.conv(x), self.k[0], alpha=x.size(0))
+
+
+class RunTimeGroups(Parts):
+    """The groups, and so the place of each output channel, depend on the input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.conv.weight[:, :2]
+        return F.conv_transpose2d(x, weight, groups=x.size(0)) * self.k[0]
+
+
+class RunTimeTransposition(Parts):
+    """Which axis of the weight holds the output channels depends on the input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        ones, zeros = [1, 1], [0, 0]
+        y = torch.convolution(x, self.conv.weight, None, ones, zeros, ones, x.size(0) > 1, zeros, 1)
+        return y * self.k[0]
+
+
+class UnevenStatistics(Parts):
+    """This model raises, and must go on doing so."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.batch_norm(self.conv(x), self.k.view(4)[:1], self.bn.running_var)
+
+
+class _Matrices(Parts):
+    """A square weight and a bias, for a product that a BatchNorm follows."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+        self.norm = nn.BatchNorm1d(4)
+
+
+class Addmm(_Matrices):
+    """The weight of `addmm` is transposed."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(torch.addmm(self.linear.bias, x.view(-1, 4), self.linear.weight))
+
+
+class ScaledAddmm(_Matrices):
+    """`beta` scales the bias."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(torch.addmm(self.linear.bias, x.view(-1, 4), self.linear.weight, beta=3))
+
+
+class AddmmWithMatrixBias(_Matrices):
+    """The bias varies along the rows too."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.linear.weight
+        return self.norm(torch.addmm(weight, x[0, :, 0, :4], weight))
+
+
+class VectorWeight(_Matrices):
+    """A 1-D weight drops the last axis, and has no channels."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(F.linear(x[:, :, 0, :4], self.linear.bias))

@@ -1,5 +1,7 @@
 """The models of PyTorch's tests of frozen optimizations, with fewer channels."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -208,3 +210,29 @@ def detached() -> Example:
 
 def detached_identity() -> Example:
     return example(_DetachedIdentity(), (2, 2))
+
+
+def ambiguous(kind: str) -> Example:
+    """Models whose fold is right for these inputs, and wrong for those of other_rank()."""
+    layers: dict[str, tuple[nn.Module, nn.Module]] = {
+        "conv_bn": (nn.Conv1d(4, 4, 1), nn.BatchNorm1d(4)),
+        "conv_mul": (nn.Conv1d(4, 4, 1), WithTensor("mul", torch.rand(1, 4, 1))),
+        "linear_bn": (nn.Linear(4, 4), nn.BatchNorm1d(4)),
+    }
+    return example(nn.Sequential(*layers[kind]), (3, 4) if kind == "linear_bn" else (3, 4, 4))
+
+
+def other_rank(kind: str) -> tuple[Tensor]:
+    return (torch.randn((3, 4, 4) if kind == "linear_bn" else (4, 4)),)
+
+
+def dynamic_block() -> tuple[nn.Module, tuple[Any, ...], dict[str, Any]]:
+    """A residual block that is exported for any batch and any height."""
+    body = nn.Sequential(nn.Conv2d(3, _CHANNELS, 3), nn.BatchNorm2d(_CHANNELS))
+    module, inputs = example(_ConvRelu(body, residual=True), (2, 3, 6, 5))
+    free = torch.export.Dim.DYNAMIC
+    return module, inputs, {"dynamic_shapes": ({0: free, 2: free},)}
+
+
+def larger_batch() -> tuple[Tensor]:
+    return (torch.randn(3, 3, 9, 5),)

@@ -234,3 +234,89 @@ class OtherConvsThenRelu(Parts):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         return [self.line(x[:, :, 0]).relu(), self.up(x).relu(), self.same(x).relu()]
+
+
+class LargeConstant(Parts):
+    """Folding would store a quarter of a megabyte."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + (self.k.repeat(1, 1, 128, 128) * x[0, 0, 0, 0]).amax()
+
+
+class ConstantReturned(Parts):
+    """The caller may write a result, so each call needs its own."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x + 1, torch.ones_like(self.k)
+
+
+class Uninitialized(Parts):
+    """Folding would save whatever the memory held."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([x.flatten(), torch.empty_like(self.k).flatten()])[: x.numel()]
+
+
+class ConstantBranch(Parts):
+    """Only the branch that is taken remains, and folds."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if bool(self.k.sum() > 0):
+            return self.bn(self.conv(x))
+        return x.cos()
+
+
+class FailingConstant(Parts):
+    """The call on constants fails, but is never reached."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x if x.size(0) > 0 else x + self.k.view(3)
+
+
+class BranchGivesWrittenList(Parts):
+    """A literal in place of the list would lose the write."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        sizes = [2, 4] if bool(self.k.sum() > 0) else [8]
+        sizes.append(-1)
+        return x.view(sizes)
+
+
+class RunTimeDropout(Parts):
+    """Whether it drops depends on the input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.dropout(x, 1.0, training=x.size(0) > 1)
+
+
+class ConvAddedToItself(Parts):
+    """The residual is the convolution itself."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.conv(x)
+        return (y + y).relu()
+
+
+class NumberAsResidual(Parts):
+    """cuDNN adds only tensors."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.conv(x) + x.size(0)).relu()
+
+
+class RunTimeStride(Parts):
+    """The stride depends on the input."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.conv2d(x, self.conv.weight, stride=[x.size(0), 1]).relu()
+
+
+class DoubleConvRelu(Parts):
+    """cuDNN does not fuse float64."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.conv.double()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(x.double()).relu()

@@ -76,14 +76,19 @@ bool Matches(const PlanCheck::Expected& expected, const PlanStep& step) {
 
 absl::Status CheckSteps(const PlanCheck& check, const Plan& plan) {
   ABSL_RETURN_IF_ERROR(CheckMemory(plan));
-  if (check.one_chain()) ABSL_RETURN_IF_ERROR(CheckOneChain(plan));
+  if (check.one_chain()) {
+    ABSL_RETURN_IF_ERROR(CheckOneChain(plan));
+  }
   auto next = plan.steps.begin();
+  int number = 0;
   for (const PlanCheck::Expected& expected : check.expect()) {
+    ++number;
     next = std::find_if(next, plan.steps.end(), [&](const PlanStep& step) {
       return Matches(expected, step);
     });
     if (next == plan.steps.end()) {
-      return Mismatch("no further step like " + expected.ShortDebugString());
+      return Mismatch(
+          absl::StrCat("no further step is like expectation ", number));
     }
     ++next;
   }

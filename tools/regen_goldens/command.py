@@ -146,7 +146,7 @@ def _report(outcomes: list[Outcome], cases: int, check: bool) -> int:
     changed = [outcome for outcome in outcomes if outcome.differences]
     for outcome in changed:
         if not check:
-            print(f"updated {outcome.subject}")
+            print(f"changed {outcome.subject}")
             continue
         lines = outcome.differences[:_SHOWN_DIFFERENCES]
         if hidden := len(outcome.differences) - len(lines):
@@ -155,8 +155,8 @@ def _report(outcomes: list[Outcome], cases: int, check: bool) -> int:
         print(textwrap.indent("\n".join(lines), "  "))
     for outcome in failed:
         print(f"{outcome.subject} cannot be recorded:\n{textwrap.indent(outcome.error, '  ')}")
-    verb = "stale" if check else "updated"
-    print(f"{cases} cases: {len(changed)} {verb}, {len(failed)} not recorded")
+    verb = "stale" if check else "changed"
+    print(f"Of {cases} cases, {len(failed)} cannot be recorded. Files {verb}: {len(changed)}.")
     if check and changed:
         print("If the change is meant, run: tools/bazel run //tools/regen_goldens")
     return 1 if failed or (check and changed) else 0

@@ -40,10 +40,7 @@ def load(trial: Trial, action: Message) -> None:
 @step("call")
 def call(trial: Trial, action: Message) -> None:
     model = trial.model
-    inputs = model.inputs
-    if action.inputs:
-        inputs = trial.build(action.inputs)
-        trial.record("inputs", inputs)
+    inputs = trial.build(action.inputs) if action.inputs else model.inputs
     if trial.step.HasField("error"):
         with trial.checking_pytorch():
             _call(model.eager, action.method, inputs)

@@ -118,6 +118,8 @@ class Trial:
         if name not in _HANDLERS:
             raise RecordingError("the concern's recorder.py has no such step")
         expects_error = current.HasField("error")
+        if name == "call" and action.inputs:
+            self.record("inputs", self.build(action.inputs))
         if expects_error and not current.error.pytorch:
             return
         self.step = current
