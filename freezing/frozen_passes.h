@@ -41,8 +41,8 @@ struct FoldOptions {
   bool optimize_numerics = true;
   // kCuda adds kConcatLinear and kFuseCudnnConvRelu.
   Target target = Target::kCpu;
-  // Inputs of the main method. A TorchScript graph does not know its ranks and
-  // dtypes; with these it learns them, and checks them on every later call.
+  // Inputs of the main method. A TorchScript graph does not know its ranks;
+  // with these it learns its inputs', and checks them on every later call.
   // Without them, a fold that needs to know guards itself or declines.
   std::optional<Values> example_inputs = {};
   // Passes that RunFrozenPasses() leaves out.

@@ -70,6 +70,12 @@ absl::string_view SymbolKindName(Symbol::Kind kind) {
   return "memory_format";
 }
 
+Argument::Argument(const Argument& other) = default;
+Argument::Argument(Argument&& other) noexcept = default;
+Argument& Argument::operator=(const Argument& other) = default;
+Argument& Argument::operator=(Argument&& other) noexcept = default;
+Argument::~Argument() = default;
+
 Argument Argument::Ints(absl::Span<const int64_t> ints) {
   return List(ints.begin(), ints.end());
 }

@@ -63,6 +63,14 @@ class Argument {
   Argument(List list) : data_(std::move(list)) {}
   // NOLINTEND(google-explicit-constructor)
 
+  // Out of line: inlined, the variant's are slow to compile and mislead GCC's
+  // warnings.
+  Argument(const Argument& other);
+  Argument(Argument&& other) noexcept;
+  Argument& operator=(const Argument& other);
+  Argument& operator=(Argument&& other) noexcept;
+  ~Argument();
+
   // The content, or null if it is not a T. T is one of bool, int64_t, double,
   // Complex, std::string, DType, Symbol and List.
   template <typename T>

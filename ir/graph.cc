@@ -337,8 +337,8 @@ void Graph::ReplaceUsesIf(Value* from, const Argument& to,
                           absl::FunctionRef<bool(const Node& user)> condition) {
   if (to.value() == from) return;
   // `to` may lie in an argument that is about to change.
-  const Argument replacement =
-      to;  // NOLINT(performance-unnecessary-copy-initialization)
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization)
+  const Argument replacement = to;
   std::vector<Use> uses;
   std::vector<Node*> users;
   absl::flat_hash_set<Node*> seen;

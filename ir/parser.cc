@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -346,11 +347,17 @@ class Parser {
 
 std::string ResolveTarget(absl::string_view name,
                           const SchemaRegistry& schemas) {
-  for (absl::string_view overload : {".default", ".Tensor"}) {
-    std::string target = absl::StrCat(name, overload);
-    if (schemas.Find(target) != nullptr) return target;
+  const Schema* plain = schemas.Find(absl::StrCat(name, ".default"));
+  const auto is_tensor = [](const Schema::Slot& parameter) {
+    return absl::StrContains(parameter.type, "Tensor");
+  };
+  if (plain != nullptr && std::ranges::any_of(plain->parameters, is_tensor)) {
+    return plain->target;
   }
-  return std::string(name);
+  // The default `aten.add` is TorchScript's sum of two numbers.
+  const Schema* tensor = schemas.Find(absl::StrCat(name, ".Tensor"));
+  if (tensor != nullptr) return tensor->target;
+  return plain != nullptr ? plain->target : std::string(name);
 }
 
 absl::StatusOr<Graph> ParseGraphBody(Lexer& lexer,

@@ -31,8 +31,9 @@ std::string PrintGraph(const Graph& graph, const PrintOptions& options = {});
 // One node, on one line, without its nested blocks.
 std::string PrintNode(const Node& node, const PrintOptions& options = {});
 
-// The target that `name` stands for in text: the first of `name`.default and
-// `name`.Tensor that `schemas` knows, or else `name` itself.
+// The target that `name` stands for in text: `name`.default if that takes a
+// tensor, else `name`.Tensor, else whichever of these `schemas` knows, else
+// `name` itself.
 std::string ResolveTarget(absl::string_view name,
                           const SchemaRegistry& schemas);
 

@@ -1,10 +1,13 @@
-"""GCC precompiled headers, which save most of the time that parsing LibTorch takes.
+"""Precompiled headers, which save most of the time that parsing LibTorch takes.
 
-They change nothing but speed: GCC reads the text where one does not fit, and
-clang-tidy compiles every file without them, so a missing include still fails CI.
+They change nothing but speed, and are off unless --define=graft_precompile=true, which
+needs Clang.
 """
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
+
+# Without timestamps, a header from the disk cache is still valid.
+_PRECOMPILE = ["-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
 
 def _precompile_impl(ctx):
     toolchain = find_cpp_toolchain(ctx)
@@ -12,7 +15,7 @@ def _precompile_impl(ctx):
     context = cc_common.merge_compilation_contexts(
         compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
     )
-    output = ctx.actions.declare_file(ctx.file.header.basename + ".gch")
+    output = ctx.actions.declare_file(ctx.file.header.basename + ".pch")
     flags = cc_common.get_memory_inefficient_command_line(
         feature_configuration = features,
         action_name = "c++-compile",
@@ -26,7 +29,7 @@ def _precompile_impl(ctx):
     )
     ctx.actions.run(
         executable = cc_common.get_tool_for_action(feature_configuration = features, action_name = "c++-compile"),
-        arguments = flags + ["-x", "c++-header", ctx.file.header.path, "-o", output.path],
+        arguments = flags + _PRECOMPILE + ["-x", "c++-header", ctx.file.header.path, "-o", output.path],
         inputs = depset([ctx.file.header], transitive = [context.headers, toolchain.all_files]),
         outputs = [output],
         mnemonic = "CppPrecompile",

@@ -1,0 +1,8 @@
+filegroup(
+    name = "files",
+    srcs = glob([
+        "**/*.safetensors",
+        "*.pt2",
+    ]),
+    visibility = ["//:project"],
+)

@@ -1,0 +1,70 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//visibility:private"])
+
+graft_cc_library(
+    name = "freeze",
+    srcs = ["freeze.cc"],
+    hdrs = ["freeze.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":frozen_passes",
+        "//freezing/mode:model_mode",
+        "//freezing/module:script_state",
+        "//ir:effects",
+        "//ir:layers",
+        "//model",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "frozen_passes",
+    srcs = [
+        "constant_folding.cc",
+        "constant_folding.h",
+        "fold_arithmetic.cc",
+        "fold_batch_norm.cc",
+        "frozen_passes.cc",
+        "fuse_cudnn.cc",
+        "linear_layout.cc",
+        "linear_layout.h",
+        "remove_identities.cc",
+        "rules.cc",
+        "rules.h",
+        "weighted_layer.cc",
+        "weighted_layer.h",
+    ],
+    hdrs = ["frozen_passes.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":guard",
+        ":ranks",
+        "//ir:builder",
+        "//ir:dead_code",
+        "//ir:layers",
+        "//ir:verifier",
+        "//model",
+        "//model:dispatcher_schemas",
+        "//rewriter",
+        "//runtime:node_call",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "guard",
+    srcs = ["guard.cc"],
+    hdrs = ["guard.h"],
+    deps = [
+        "//ir:builder",
+        "//matcher",
+    ],
+)
+
+graft_cc_library(
+    name = "ranks",
+    srcs = ["ranks.cc"],
+    hdrs = ["ranks.h"],
+    deps = ["//ir:graph"],
+)

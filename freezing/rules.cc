@@ -1,0 +1,51 @@
+#include "graft/freezing/rules.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "graft/model/exceptions.h"
+
+namespace graft {
+
+Rules MakeRules(FrozenPass pass, absl::Span<const absl::string_view> patterns,
+                const PatternOptions& options, const Rewrite& rewrite) {
+  const Replacement replacement = [rewrite](const Match& match,
+                                            const Effects& effects,
+                                            Builder& builder) {
+    return CatchExceptions([&]() -> absl::StatusOr<std::vector<Argument>> {
+      ABSL_ASSIGN_OR_RETURN(Value * result, rewrite(match, effects, builder));
+      return std::vector<Argument>{result};
+    });
+  };
+  std::vector<Rule> rules;
+  for (absl::string_view text : patterns) {
+    ABSL_ASSIGN_OR_RETURN(Pattern pattern,
+                          Pattern::Parse(text, DispatcherSchemas(), options));
+    rules.push_back(
+        {.name = std::string(FrozenPassName(pass)),
+         .pattern = pattern,
+         .replacement = replacement,
+         .principal = pattern.Find("layer") != nullptr ? "layer" : ""});
+  }
+  return rules;
+}
+
+Family Convolutions() {
+  return {"conv",
+          {"aten.conv1d", "aten.conv2d", "aten.conv3d", "aten.conv_transpose1d",
+           "aten.conv_transpose2d", "aten.conv_transpose3d",
+           "aten.convolution.default", "aten._convolution.default"}};
+}
+
+absl::Status CheckSoleReader(const Match& match, absl::string_view reader) {
+  for (const Use& use : match.value("layer")->uses()) {
+    if (use.user == match.node(reader)) continue;
+    return Refuse(use.user->kind() == NodeKind::kOutput
+                      ? "its result is also returned"
+                      : absl::StrCat("its result has a second reader, ",
+                                     use.user->label()));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graft

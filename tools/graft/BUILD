@@ -1,0 +1,49 @@
+load("//bazel:rules.bzl", "UNOPTIMIZED", "graft_cc_binary", "graft_cc_library")
+
+package(default_visibility = ["//:project"])
+
+graft_cc_binary(
+    name = "graft",
+    srcs = ["main.cc"],
+    # The argument parser is slow to compile, and runs once.
+    copts = UNOPTIMIZED,
+    visibility = ["//visibility:public"],
+    deps = [
+        ":command",
+        ":invoke",
+        ":terminal",
+        "//third_party:cli11",
+        "//tools/graft/compare:commands",
+        "//tools/graft/models:commands",
+        "//tools/graft/quantize:commands",
+        "//tools/graft/rules:commands",
+    ],
+)
+
+graft_cc_library(
+    name = "command",
+    srcs = ["command.cc"],
+    hdrs = ["command.h"],
+    deps = ["//third_party:json"],
+)
+
+graft_cc_library(
+    name = "invoke",
+    srcs = ["invoke.cc"],
+    hdrs = ["invoke.h"],
+    linkopts = ["-ldl"],
+    deps = [
+        ":command",
+        ":terminal",
+        "//ir:status",
+        "//model:exceptions",
+        "//third_party:json",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "terminal",
+    srcs = ["terminal.cc"],
+    hdrs = ["terminal.h"],
+)

@@ -1,0 +1,84 @@
+#include "graft/tools/graft/invoke.h"
+
+#include <ATen/Parallel.h>
+#include <dlfcn.h>
+#include <torch/headeronly/version.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "graft/ir/status.h"
+#include "graft/model/exceptions.h"
+#include "graft/tools/graft/terminal.h"
+#include "nlohmann/json.hpp"
+
+namespace graft::cli {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+absl::Status Prepare(const CommonOptions& options) {
+  // `bazel run` starts a program in its runfiles.
+  if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) {
+    std::filesystem::current_path(folder);
+  }
+  if (options.threads > kMaxThreads) {
+    return UsageError(absl::StrCat("--threads may be at most ", kMaxThreads));
+  }
+  if (options.threads > 0) at::set_num_threads(options.threads);
+  for (const std::string& path : options.op_libraries) {
+    if (dlopen(std::filesystem::absolute(path).c_str(),
+               RTLD_NOW | RTLD_GLOBAL) == nullptr) {
+      return absl::NotFoundError(
+          absl::StrCat(dlerror(),
+                       "; --op-library takes a shared library built for "
+                       "LibTorch " TORCH_VERSION));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() &&
+      std::fflush(stdout) == 0) {
+    return absl::OkStatus();
+  }
+  return absl::ErrnoToStatus(errno, "cannot write to standard output");
+}
+
+}  // namespace
+
+std::vector<Option> CommonOptions::Describe() {
+  return {{"--json", &json, "Print one JSON object instead of text"},
+          {"--threads", &threads,
+           "Threads for each call; by default, one for each core", "N"},
+          {"--op-library", &op_libraries,
+           "A shared library of custom operators to load", "FILE"}};
+}
+
+int Invoke(Command& command, const CommonOptions& options) {
+  using Json = nlohmann::ordered_json;
+  std::string text;
+  Json json = Json::object();
+  absl::Status status = CatchExceptions([&]() -> absl::Status {
+    ABSL_RETURN_IF_ERROR(Prepare(options));
+    return command.Run({text, json});
+  });
+  if (status.ok() || ExitStatus(status) == 3) {
+    // A name from a file need not be valid UTF-8.
+    status.Update(Print(
+        options.json
+            ? json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"
+            : text));
+  }
+  if (!status.ok())
+    absl::FPrintF(stderr, "graft: %s\n", Printable(status.message()));
+  return ExitStatus(status);
+}
+
+std::string Version() { return "graft 0.1.0 (LibTorch " TORCH_VERSION ")"; }
+
+}  // namespace graft::cli

@@ -1,0 +1,87 @@
+#include <cstdio>
+#include <limits>
+#include <map>
+#include <string>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "graft/tools/graft/command.h"
+#include "graft/tools/graft/invoke.h"
+#include "graft/tools/graft/terminal.h"
+
+namespace graft::cli {
+namespace {
+
+template <typename T>
+void AddOption(CLI::App& parser, const Option& option, T* target) {
+  if constexpr (std::is_same_v<T, bool>) {
+    parser.add_flag(option.names, *target, option.help);
+  } else {
+    const bool positional = option.names.front() != '-';
+    CLI::Option* added = parser.add_option(option.names, *target, option.help)
+                             ->type_name(option.value_name)
+                             ->required(option.required || positional);
+    if (!positional) added->allow_extra_args(false);
+    if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+    if constexpr (std::is_same_v<T, int>) {
+      added->check(CLI::Range(option.minimum, std::numeric_limits<int>::max())
+                       .description(""));
+    }
+  }
+}
+
+void AddOptions(CLI::App& parser, const std::vector<Option>& options) {
+  for (const Option& option : options) {
+    std::visit([&](auto* target) { AddOption(parser, option, target); },
+               option.target);
+  }
+}
+
+int Main(int argc, char** argv) {
+  CLI::App program(
+      "Match, rewrite, freeze, quantize, compare and run PyTorch models.",
+      "graft");
+  program.set_version_flag("--version", Version());
+  program.footer(
+      "MODEL is a torch.export archive (.pt2) or a TorchScript file.\n"
+      "Example: graft optimize model.pt2 -o model.opt.pt2");
+  program.get_formatter()->enable_footer_formatting(false);
+  program.require_subcommand(0, 1);
+
+  CommonOptions common;
+  std::map<const CLI::App*, Command*> commands;
+  for (const auto& command : RegisteredCommands()) {
+    const Command::Description description = command->Describe();
+    CLI::App* parser =
+        program.add_subcommand(description.name, description.summary);
+    parser->footer("Example: " + description.example);
+    AddOptions(*parser, description.options);
+    AddOptions(*parser, common.Describe());
+    commands[parser] = command.get();
+  }
+
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return program.exit(request);
+  } catch (const CLI::ParseError& error) {
+    const auto chosen = program.get_subcommands();
+    const std::string name =
+        chosen.empty() ? "" : chosen.front()->get_name() + " ";
+    std::fprintf(stderr, "graft: %s; see `graft %s--help`\n",
+                 Printable(error.what()).c_str(), name.c_str());
+    return ExitStatus(UsageError(error.what()));
+  }
+  if (program.get_subcommands().empty()) {
+    std::fputs(program.help().c_str(), stderr);
+    return ExitStatus(UsageError("no command"));
+  }
+  return Invoke(*commands[program.get_subcommands().front()], common);
+}
+
+}  // namespace
+}  // namespace graft::cli
+
+int main(int argc, char** argv) { return graft::cli::Main(argc, argv); }

@@ -1,0 +1,185 @@
+// graft optimize and graft freeze, which differ in the switch to eval mode.
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "graft/freezing/freeze.h"
+#include "graft/freezing/mode/model_mode.h"
+#include "graft/ir/status.h"
+#include "graft/model/model_file.h"
+#include "graft/runtime/agreement.h"
+#include "graft/runtime/interpreter.h"
+#include "graft/tools/graft/models/model_call.h"
+#include "graft/tools/graft/terminal.h"
+#include "nlohmann/json.hpp"
+
+namespace graft::cli {
+namespace {
+
+std::vector<std::string> PassNames() {
+  std::vector<std::string> names;
+  for (int pass = 0; pass <= static_cast<int>(FrozenPass::kFuseCudnnConvRelu);
+       ++pass) {
+    names.emplace_back(FrozenPassName(static_cast<FrozenPass>(pass)));
+  }
+  return names;
+}
+
+void ReportFolds(const FoldReport& report, bool explain, Output output) {
+  output.json["rules"] = report.fired;
+  std::vector<std::vector<std::string>> rows = {{"times", "rule"}};
+  for (const auto& [rule, times] : report.fired)
+    rows.push_back({absl::StrCat(times), rule});
+  output.text += report.fired.empty() ? "no rule fired\n" : FormatTable(rows);
+
+  nlohmann::ordered_json& declined = output.json["declined"] =
+      nlohmann::ordered_json::array();
+  rows = {{"declined", "at", "because"}};
+  for (const auto& [rule, layer, reason] : report.refusals) {
+    declined.push_back({{"rule", rule}, {"layer", layer}, {"reason", reason}});
+    rows.push_back({rule, layer, reason});
+  }
+  if (report.refusals.empty()) return;
+  output.text += explain ? absl::StrCat("\n", FormatTable(rows), "\n")
+                         : absl::StrCat(report.refusals.size(),
+                                        " declined; --explain says why\n");
+}
+
+class FreezeCommand : public Command {
+ public:
+  explicit FreezeCommand(bool to_eval_mode) : to_eval_mode_(to_eval_mode) {}
+
+  Description Describe() override {
+    std::vector<Option> options = call_.Describe(
+        {{"-o,--output", &output_path_, "Where to save the result", "FILE",
+          /*required=*/true},
+         {"--preserve", &preserve_, "Keep this attribute, submodule or method",
+          "NAME"},
+         {"--explain", &explain_, "Say why each declined fold was declined"},
+         {"--no-verify", &no_verify_,
+          "Do not check the result against the original"},
+         {"--exact", &exact_, "Leave out the folds that change rounding"},
+         {"--skip", &skip_, "Leave this pass out", "PASS", false, PassNames()},
+         {"--target",
+          &target_,
+          "Where the result will run; cpu by default",
+          "",
+          false,
+          {"cpu", "cuda"}}});
+    if (to_eval_mode_) {
+      return {"optimize", "Switch to eval mode, freeze, fold, check and save",
+              "graft optimize model.pt2 -o model.opt.pt2 --explain",
+              std::move(options)};
+    }
+    options.push_back(
+        {"--no-fold", &no_fold_, "Stop once the state is constant"});
+    return {"freeze", "Make constants of what is never written, and fold them",
+            "graft freeze model.pt -o frozen.pt --preserve encode",
+            std::move(options)};
+  }
+
+  absl::Status Run(Output output) override {
+    ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(call_.path));
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Values> inputs,
+                          call_.FindInputs(model));
+    ABSL_RETURN_IF_ERROR(
+        InContext(call_.path, Transform(model, inputs, output)));
+    ABSL_RETURN_IF_ERROR(SaveModel(model, output_path_));
+    absl::StrAppend(&output.text, "saved ", Printable(output_path_), "\n");
+    return absl::OkStatus();
+  }
+
+ private:
+  FreezeOptions Options(const std::optional<Values>& inputs) const {
+    FreezeOptions options = {
+        .preserve = preserve_,
+        .fold = !no_fold_,
+        .folds = {.optimize_numerics = !exact_, .example_inputs = inputs}};
+    for (const std::string& name : skip_)
+      options.folds.skip.push_back(*FrozenPassFromName(name));
+    return options;
+  }
+
+  absl::Status Transform(Model& model, const std::optional<Values>& inputs,
+                         Output output) const {
+    // Nothing is known of an unknown operator, so it would silently stop the
+    // folds.
+    if (model.format() == Format::kExported) {
+      ABSL_RETURN_IF_ERROR(Interpreter::Create(model).status());
+    }
+    std::optional<Model> original;
+    if (!no_verify_ && inputs) {
+      ABSL_ASSIGN_OR_RETURN(original, model.Clone());
+    }
+    FreezeOptions options = Options(inputs);
+    ABSL_ASSIGN_OR_RETURN(FoldReport report,
+                          to_eval_mode_ ? OptimizeForInference(model, options)
+                                        : Freeze(model, options));
+    std::optional<Agreement> agreement;
+    if (original) {
+      ABSL_ASSIGN_OR_RETURN(agreement, Check(*original, model, *inputs));
+    }
+    // cuDNN's operators cannot run here, so they go in after the check.
+    if (target_ == "cuda" && !no_fold_) {
+      options.folds.target = Target::kCuda;
+      ABSL_ASSIGN_OR_RETURN(FoldReport fused,
+                            RunFrozenPasses(model, options.folds));
+      fused.fired.merge(report.fired);
+      report = std::move(fused);
+      Warn("the rewrites for CUDA are unchecked");
+    }
+    ReportFolds(report, explain_, output);
+    return ReportCheck(agreement, output);
+  }
+
+  absl::StatusOr<Agreement> Check(Model& original, const Model& result,
+                                  const Values& inputs) const {
+    if (to_eval_mode_) {
+      ABSL_RETURN_IF_ERROR(SetMode(Mode::kEval, original).status());
+    }
+    return CompareModels(original, result, inputs);
+  }
+
+  absl::Status ReportCheck(const std::optional<Agreement>& agreement,
+                           Output output) const {
+    output.json["max_abs_error"] = nullptr;
+    if (!agreement) {
+      if (!no_verify_)
+        Warn("the result is unchecked; pass --inputs to check it");
+      return absl::OkStatus();
+    }
+    output.json["max_abs_error"] = agreement->max_abs_error;
+    absl::StrAppendFormat(&output.text,
+                          "largest difference from the original: %.3g\n",
+                          agreement->max_abs_error);
+    if (agreement->ok()) return absl::OkStatus();
+    return CheckMissed(
+        absl::StrCat("nothing was saved, because ", agreement->mismatch,
+                     "; --exact leaves out the folds that change rounding"));
+  }
+
+  const bool to_eval_mode_;
+  ModelCall call_;
+  std::string output_path_;
+  std::vector<std::string> preserve_;
+  std::vector<std::string> skip_;
+  std::string target_ = "cpu";
+  bool explain_ = false;
+  bool no_verify_ = false;
+  bool exact_ = false;
+  bool no_fold_ = false;
+};
+
+const bool kOptimizeRegistered =
+    RegisterCommand(std::make_unique<FreezeCommand>(true));
+const bool kFreezeRegistered =
+    RegisterCommand(std::make_unique<FreezeCommand>(false));
+
+}  // namespace
+}  // namespace graft::cli
