@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_embed")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_embed", "graft_proto_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -85,8 +85,34 @@ graft_cc_library(
     deps = [
         ":graph",
         ":lexer",
+        ":type_parser",
         ":verifier",
     ],
+)
+
+graft_cc_library(
+    name = "proto",
+    srcs = ["proto.cc"],
+    hdrs = ["proto.h"],
+    deps = [
+        ":graph",
+        ":graph_proto",
+        ":type_parser",
+        ":verifier",
+    ],
+)
+
+graft_proto_library(
+    name = "graph_proto",
+    srcs = ["graph.proto"],
+)
+
+graft_cc_library(
+    name = "type_parser",
+    srcs = ["type_parser.cc"],
+    hdrs = ["type_parser.h"],
+    visibility = ["//visibility:private"],
+    deps = [":graph"],
 )
 
 graft_cc_library(
@@ -109,4 +135,18 @@ graft_cc_library(
     hdrs = ["testing.h"],
     visibility = ["//:project"],
     deps = ["//third_party:gtest"],
+)
+
+graft_cc_test(
+    name = "ir_test",
+    size = "small",
+    srcs = glob(["*_test.cc"]),
+    deps = [
+        ":builder",
+        ":dead_code",
+        ":effects",
+        ":layers",
+        ":proto",
+        ":text",
+    ],
 )

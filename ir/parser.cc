@@ -11,6 +11,7 @@
 #include "graft/ir/signature.h"
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"
+#include "graft/ir/type_parser.h"
 #include "graft/ir/verifier.h"
 
 namespace graft {
@@ -62,37 +63,6 @@ class Parser {
     }
     if (double number; absl::SimpleAtod(text, &number)) return Argument(number);
     return Lexer::ErrorAt(token, "this is not a number");
-  }
-
-  absl::StatusOr<Dim> ParseDim() {
-    if (lexer_.Accept("?")) return Dim();
-    const Token token = lexer_.peek();
-    if (token.kind == kWord || token.kind == kString) {
-      return Dim::Symbolic(lexer_.Next().text);
-    }
-    if (token.kind != kNumber) return lexer_.Unexpected("a size");
-    ABSL_ASSIGN_OR_RETURN(Argument size, ParseNumber());
-    if (size.AsInt().value_or(-1) >= 0) return Dim::Static(*size.AsInt());
-    return Lexer::ErrorAt(token, "a size is a whole number, 0 or more");
-  }
-
-  absl::StatusOr<Type> ParseType() {
-    std::optional<Type> type;
-    if (lexer_.peek().kind == kWord) type = TypeFromName(lexer_.peek().text);
-    if (!type) return lexer_.Unexpected("a type, such as f32[1,3] or int");
-    lexer_.Next();
-    if (lexer_.Accept("[")) {
-      type->shape.emplace();
-      ABSL_RETURN_IF_ERROR(ParseList("]", [&]() -> absl::Status {
-        ABSL_ASSIGN_OR_RETURN(type->shape->emplace_back(), ParseDim());
-        return absl::OkStatus();
-      }));
-    }
-    if (lexer_.Accept("(")) {
-      ABSL_ASSIGN_OR_RETURN(type->annotation, ParseString("an annotation"));
-      ABSL_RETURN_IF_ERROR(lexer_.Expect(")"));
-    }
-    return *std::move(type);
   }
 
   absl::StatusOr<Argument> ParseComplex() {
@@ -172,7 +142,7 @@ class Parser {
     ABSL_RETURN_IF_ERROR(lexer_.Expect(kValue, "a name, such as %x").status());
     declarations.types.emplace_back();
     if (!lexer_.Accept(":")) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(declarations.types.back(), ParseType());
+    ABSL_ASSIGN_OR_RETURN(declarations.types.back(), ParseType(lexer_));
     return absl::OkStatus();
   }
 

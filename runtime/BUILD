@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -39,6 +39,20 @@ graft_cc_library(
     deps = [
         "//model",
         "//model:libtorch_operator",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "runtime_test",
+    size = "small",
+    srcs = ["interpreter_test.cc"],
+    deps = [
+        ":agreement",
+        ":interpreter",
+        "//ir:core_schemas_text",
+        "//ir:text",
+        "//model:dispatcher_schemas",
         "//third_party:libtorch",
     ],
 )

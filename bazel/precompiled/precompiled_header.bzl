@@ -33,7 +33,8 @@ def _precompile_impl(ctx):
         inputs = depset([ctx.file.header], transitive = [context.headers, toolchain.all_files]),
         outputs = [output],
         mnemonic = "CppPrecompile",
-        use_default_shell_env = True,
+        # Clang records absolute paths; these are the same in every checkout.
+        env = {"PATH": "/bin:/usr/bin", "PWD": "/proc/self/cwd"},
     )
     return [DefaultInfo(files = depset([output]))]
 

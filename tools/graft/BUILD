@@ -47,3 +47,14 @@ graft_cc_library(
     srcs = ["terminal.cc"],
     hdrs = ["terminal.h"],
 )
+
+# buildifier: disable=native-sh-test
+sh_test(
+    name = "graft_test",
+    srcs = ["graft_test.sh"],
+    data = [
+        ":graft",
+        "//:README.md",
+        "//examples/digits:files",
+    ],
+)

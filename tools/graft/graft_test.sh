@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# Runs the command as a user would: the README's examples, then its contract on bad input.
+set -euo pipefail
+
+runfiles="$PWD"
+PATH="$runfiles/tools/graft:$PATH"
+cd "$TEST_TMPDIR"
+ln -s "$runfiles/examples" examples
+model=examples/digits/model.pt2
+
+fail() {
+  echo "FAILED: $*" >&2
+  cat out err >&2
+  exit 1
+}
+
+# expect STATUS TEXT ARGUMENTS...: the exit status, and a text in what is printed.
+expect() {
+  local wanted="$1" text="$2" status=0
+  shift 2
+  graft "$@" >out 2>err || status=$?
+  ((status == wanted)) || fail "graft $* gave status $status instead of $wanted"
+  cat out err | grep -qF -- "$text" || fail "graft $* did not say: $text"
+  if ((status == 1)); then
+    [[ "$(wc -l <err)" == 1 && ! -s out ]] || fail "graft $* did not fail with one line"
+  fi
+}
+
+# Without -r, `read` joins continued lines.
+commands=0
+# shellcheck disable=SC2162
+while read line; do
+  [[ "$line" == "graft "* ]] || continue
+  bash -c "$line" >out 2>err </dev/null || fail "README: $line"
+  commands=$((commands + 1))
+done <"$runfiles/README.md"
+((commands >= 5)) || fail "the README has only $commands commands"
+
+for command in bench compare freeze inspect match mode optimize quantize rewrite run; do
+  expect 0 "Example: graft $command" "$command" --help
+done
+expect 0 LibTorch --version
+
+expect 0 '"aten.batch_norm": 6' inspect $model --json
+expect 0 '"fold_conv_batch_norm": 6' optimize $model -o "é o.pt2" --json
+expect 0 '"aten.conv2d": 6' inspect "é o.pt2" --json
+! grep -q batch_norm out || fail "a BatchNorm is left"
+expect 0 saved optimize $model -o again.pt2
+cmp "é o.pt2" again.pt2 || fail "two runs saved different bytes"
+expect 0 convolution inspect again.pt2 --plan
+expect 0 '"median_ms"' bench again.pt2 --runs 2 --profile --json
+expect 0 'f32[500,10]' run again.pt2 --inputs examples/digits/test.safetensors --engine reference
+expect 0 'its weight is not constant' freeze $model -o kept.pt2 --preserve conv1 --explain
+expect 0 '"aten.batch_norm": 1' inspect kept.pt2 --json
+expect 0 '"rules": {}' freeze $model -o unfolded.pt2 --no-fold --json
+expect 0 '"fuse_cudnn_conv_relu": 6' optimize $model -o cuda.pt2 --target cuda --json
+
+echo precious >kept
+head -c 5000 $model >truncated.pt2
+expect 1 missing.pt2 optimize missing.pt2 -o kept
+expect 1 truncated.pt2 optimize truncated.pt2 -o kept
+expect 1 safetensors optimize examples/digits/test.safetensors -o kept
+expect 1 images optimize $model -o kept --inputs examples/digits/labels.safetensors
+expect 1 "cannot preserve 'conv9'" freeze $model -o kept --preserve conv9
+expect 1 no-folder optimize $model -o no-folder/out.pt2
+expect 1 missing.so run $model --op-library missing.so
+[[ "$(cat kept)" == precious ]] || fail "a failed command touched its output"
+
+expect 2 --output optimize $model
+expect 2 --runs bench $model --runs 0
+expect 2 --engine run $model --engine fast
+expect 2 frobnicate frobnicate
