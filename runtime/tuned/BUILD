@@ -32,7 +32,7 @@ graft_cc_library(
         "//model:constants",
         "//model:exceptions",
         "//runtime:node_call",
-        "//runtime/tuned/dataflow:fusion",
+        "//runtime/tuned/dataflow:passes",
         "//runtime/tuned/lowering:lower",
         "//runtime/tuned/lowering:program",
         "//runtime/tuned/lowering:weight_cache",

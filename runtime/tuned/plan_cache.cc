@@ -6,8 +6,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/runtime/tuned/dataflow/fusion.h"
+#include "graft/runtime/tuned/dataflow/integers.h"
+#include "graft/runtime/tuned/dataflow/narrowing.h"
 #include "graft/runtime/tuned/lowering/lower.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
@@ -23,7 +26,9 @@ Signature SignatureOf(const Boundary& boundary, PlanCache::Fetch fetch) {
 void Optimize(Dataflow& dataflow, bool fuse) {
   ReadIntegersDirectly(dataflow, /*everywhere=*/fuse);
   if (!fuse) return;
+  SkipUnreadRows(dataflow);
   FuseElementwise(dataflow);
+  ExtendConcatenations(dataflow);
   FuseGates(dataflow);
 }
 

@@ -22,6 +22,7 @@ graft_cc_library(
     ],
     hdrs = [
         "dataflow.h",
+        "usage.h",
         "weight.h",
     ],
     deps = [
@@ -35,9 +36,17 @@ graft_cc_library(
 )
 
 graft_cc_library(
-    name = "fusion",
-    srcs = ["fusion.cc"],
-    hdrs = ["fusion.h"],
+    name = "passes",
+    srcs = [
+        "fusion.cc",
+        "integers.cc",
+        "narrowing.cc",
+    ],
+    hdrs = [
+        "fusion.h",
+        "integers.h",
+        "narrowing.h",
+    ],
     deps = [
         ":dataflow",
         "//third_party:libtorch",

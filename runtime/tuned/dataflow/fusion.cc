@@ -1,11 +1,14 @@
 #include "graft/runtime/tuned/dataflow/fusion.h"
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "graft/runtime/tuned/dataflow/usage.h"
 
 namespace graft::tuned {
 namespace {
@@ -13,109 +16,8 @@ namespace {
 // The elementwise kernel keeps a tile of each input in the first-level cache.
 constexpr size_t kMaxPointwiseInputs = 6;
 
-// Who makes each array, and how often it is read.
-class Usage {
- public:
-  explicit Usage(Dataflow& dataflow)
-      : producers_(dataflow.arrays.size()), reads_(dataflow.arrays.size()) {
-    for (size_t array = 0; array < reads_.size(); ++array) {
-      reads_[array] = dataflow.arrays[array].escapes ? 1 : 0;
-    }
-    for (Operation& operation : dataflow.operations) {
-      for (const Operand& input : operation.inputs) ++reads_[input.array];
-      for (const int output : operation.outputs) {
-        producers_[output] = &operation;
-      }
-    }
-  }
-
-  Operation* producer(const Operand& operand) const {
-    return producers_[operand.array];
-  }
-  // The producer, if `operand` is all that reads it.
-  Operation* exclusive_producer(const Operand& operand) const {
-    return reads_[operand.array] == 1 ? producer(operand) : nullptr;
-  }
-
- private:
-  std::vector<Operation*> producers_;
-  std::vector<int> reads_;
-};
-
-// `view` looks into the result of an elementwise operation. Returns the same
-// view of `source`, which is an input of that operation.
-std::optional<Operand> ViewOfSource(const Dataflow& dataflow,
-                                    const Operand& view, Operand source) {
-  std::optional<Geometry> geometry = Restride(
-      view.geometry, dataflow.arrays[view.array].geometry, source.geometry);
-  if (!geometry) return std::nullopt;
-  source.geometry = *std::move(geometry);
-  return source;
-}
-
-bool OnlyDequantizes(const Operation* operation) {
-  return operation != nullptr && operation->As<Pointwise>() != nullptr &&
-         operation->stages.empty() && !operation->quantization &&
-         operation->inputs.front().quantization;
-}
-
-// The fallback that makes `operand`, if it calls `target`.
-const Operation* FallbackTo(absl::string_view target, const Usage& usage,
-                            const Operand& operand) {
-  const Operation* producer = usage.producer(operand);
-  return producer != nullptr && producer->As<Fallback>() != nullptr &&
-                 producer->nodes.front()->target() == target
-             ? producer
-             : nullptr;
-}
-
-// Gives `operation`, a layer, the floats from before a dynamic quantize and
-// dequantize pair, and the pair's parameters.
-void AbsorbDynamicPair(const Dataflow& dataflow, const Usage& usage,
-                       Operation& operation) {
-  const Operation* dequantize =
-      FallbackTo("quantized_decomposed.dequantize_per_tensor.tensor", usage,
-                 operation.inputs.front());
-  if (dequantize == nullptr) return;
-  const Operation* quantize =
-      FallbackTo("quantized_decomposed.quantize_per_tensor.tensor", usage,
-                 dequantize->inputs.front());
-  if (quantize == nullptr) return;
-
-  for (const int i : {1, 2}) {
-    const Operand& first = quantize->inputs[i];
-    const Operand& second = dequantize->inputs[i];
-    if (first.array != second.array ||
-        !first.geometry.SameAs(second.geometry)) {
-      return;
-    }
-  }
-  const Node& node = *quantize->nodes.front();
-  const std::optional<int64_t> min = node.arg("quant_min").AsInt();
-  const std::optional<int64_t> max = node.arg("quant_max").AsInt();
-  // Only a chosen zero point is known to lie between the bounds.
-  const Operation* choice = FallbackTo(
-      "quantized_decomposed.choose_qparams.tensor", usage, quantize->inputs[2]);
-  const Array& integers = dataflow.arrays[quantize->outputs.front()];
-  if (!min || !max || choice == nullptr ||
-      choice->nodes.front()->arg(1).AsInt() != min ||
-      choice->nodes.front()->arg(2).AsInt() != max ||
-      c10::elementSize(integers.dtype) != 1 ||
-      dataflow.arrays[quantize->inputs.front().array].dtype != at::kFloat) {
-    return;
-  }
-  std::optional<Operand> source = ViewOfSource(
-      dataflow, operation.inputs.front(), dequantize->inputs.front());
-  if (source) source = ViewOfSource(dataflow, *source, quantize->inputs[0]);
-  if (!source) return;
-
-  operation.inputs.front() = *std::move(source);
-  operation.As<Layer>()->dynamic_range = {
-      .scale_input = operation.AddInput(quantize->inputs[1]),
-      .zero_point_input = operation.AddInput(quantize->inputs[2]),
-      .min = static_cast<int32_t>(*min),
-      .max = static_cast<int32_t>(*max)};
-}
+// Beyond this factor, or its inverse, folded weights might overflow or vanish.
+constexpr float kLargestFactor = 1e9F;
 
 // The y of `stage` for each channel, if it is finite, constant, and the same
 // along every other axis.
@@ -155,16 +57,22 @@ bool FoldIntoWeights(const Dataflow& dataflow, const Operation& consumer,
       dataflow, consumer, stage,
       layer.channel_axis(consumer.inputs.front().geometry.rank()), channels);
   if (!values) return false;
-  layer.bias.resize(channels, 0);
-  if (!adds) layer.factors.resize(channels, 1);
+  std::vector<float> bias = layer.bias;
+  std::vector<float> factors = layer.factors;
+  bias.resize(channels, 0);
+  if (!adds) factors.resize(channels, 1);
+  float largest = 0;
   for (int64_t channel = 0; channel < channels; ++channel) {
-    if (adds) {
-      layer.bias[channel] += (*values)[channel];
-    } else {
-      layer.factors[channel] *= (*values)[channel];
-      layer.bias[channel] *= (*values)[channel];
-    }
+    const float value = (*values)[channel];
+    bias[channel] = adds ? bias[channel] + value : bias[channel] * value;
+    if (!std::isfinite(bias[channel])) return false;
+    if (!adds) largest = std::max(largest, std::abs(factors[channel] *= value));
   }
+  if (!adds && (largest > kLargestFactor || largest < 1 / kLargestFactor)) {
+    return false;
+  }
+  layer.bias = std::move(bias);
+  layer.factors = std::move(factors);
   return true;
 }
 
@@ -240,35 +148,32 @@ bool IsOneByOne(const Layer& layer) {
          });
 }
 
+bool IsSame(const Operand& a, const Operand& b) {
+  return a.array == b.array && a.geometry.SameAs(b.geometry) &&
+         !a.quantization && !b.quantization;
+}
+
 }  // namespace
 
-void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
-  const Usage usage(dataflow);
+void ExtendConcatenations(Dataflow& dataflow) {
+  // By the array that it starts with: the last concatenation, as it was.
+  absl::flat_hash_map<int, Operation> latest;
   for (Operation& operation : dataflow.operations) {
-    const auto* layer = operation.As<Layer>();
-    const bool reads_integers = operation.As<Pointwise>() != nullptr ||
-                                operation.As<Pooling>() != nullptr ||
-                                operation.As<Concat>() != nullptr;
-    if (layer == nullptr && !(everywhere && reads_integers)) continue;
-    for (Operand& input : operation.inputs) {
-      const Operation* producer = usage.producer(input);
-      if (!OnlyDequantizes(producer)) continue;
-      input = ViewOfSource(dataflow, input, producer->inputs.front())
-                  .value_or(input);
-      // The bounds that dequantize is told are a claim; these are a fact.
-      const Operation* quantizer = usage.producer(input);
-      if (input.quantization && quantizer != nullptr &&
-          quantizer->quantization) {
-        input.quantization->min = quantizer->quantization->min;
-        input.quantization->max = quantizer->quantization->max;
-      }
+    const auto* concat = operation.As<Concat>();
+    if (concat == nullptr || operation.quantization) continue;
+    std::vector<Operand>& parts = operation.inputs;
+    const Operation earlier =
+        std::exchange(latest[parts.front().array], operation);
+    const auto shared = std::ssize(earlier.inputs);
+    if (shared < 2 || shared >= std::ssize(parts) ||
+        earlier.As<Concat>()->axis != concat->axis ||
+        !std::equal(earlier.inputs.begin(), earlier.inputs.end(), parts.begin(),
+                    IsSame)) {
+      continue;
     }
-    if (layer != nullptr && layer->slides.empty() &&
-        layer->weight.SymmetricScales()) {
-      AbsorbDynamicPair(dataflow, usage, operation);
-    }
+    parts.erase(parts.begin() + 1, parts.begin() + shared);
+    parts.front() = dataflow.Whole(earlier.outputs.front());
   }
-  RemoveDeadOperations(dataflow);
 }
 
 void FuseElementwise(Dataflow& dataflow) {

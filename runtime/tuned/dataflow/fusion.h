@@ -7,9 +7,9 @@
 
 namespace graft::tuned {
 
-// Makes the readers of a dequantized tensor read its integers. Layers always
-// do; other operations only if `everywhere`.
-void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere);
+// Makes a concatenation that starts with all the parts of an earlier one start
+// with that one's result, so that both can live in one buffer, as in DenseNet.
+void ExtendConcatenations(Dataflow& dataflow);
 
 // Joins each elementwise operation to the one that makes its operand, where
 // nothing else reads that and the kernel can do both.

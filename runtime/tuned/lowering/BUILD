@@ -15,10 +15,17 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "file_pages",
+    srcs = ["file_pages.cc"],
+    hdrs = ["file_pages.h"],
+)
+
+graft_cc_library(
     name = "weight_cache",
     srcs = ["weight_cache.cc"],
     hdrs = ["weight_cache.h"],
     deps = [
+        ":file_pages",
         "//runtime/tuned/dataflow",
         "//third_party:libtorch",
     ],

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 

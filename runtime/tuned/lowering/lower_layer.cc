@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/runtime/kernels/convolution.h"
 #include "graft/runtime/tuned/lowering/onednn.h"
@@ -285,7 +286,10 @@ class LayerLowering {
                       from.quantization.scale = static_cast<float>(
                           ReadNumber(data[range], range_dtypes[0]));
                       from.quantization.zero_point = static_cast<int32_t>(
-                          ReadNumber(data[range + 1], range_dtypes[1]));
+                          // It is out of range only beside a scale that is NaN.
+                          std::clamp<double>(
+                              ReadNumber(data[range + 1], range_dtypes[1]),
+                              from.quantization.min, from.quantization.max));
                     }
                     convolution->Run(from, to);
                     return absl::OkStatus();

@@ -190,13 +190,26 @@ Place ProgramBuilder::Allocate(int index, const AxisOrder& order) {
 
 std::optional<Place> ProgramBuilder::PartOfWhole(int array,
                                                  const AxisOrder& order) {
-  const std::optional<Part>& part = arrays_[array].part;
-  if (!part || order.back() != part->axis) return std::nullopt;
-  Place place = Allocate(part->whole, order);
-  if (!place.geometry.IsDense(order)) return std::nullopt;
-  place.geometry = place.geometry.Narrowed(
-      part->axis, part->start,
-      dataflow_.arrays[array].geometry.sizes[part->axis]);
+  // A whole may be a part in turn. The outermost one gets the buffer.
+  std::vector<int> chain = {array};
+  while (!arrays_[chain.back()].place) {
+    const std::optional<Part>& part = arrays_[chain.back()].part;
+    if (!part || order.back() != part->axis) break;
+    chain.push_back(part->whole);
+  }
+  if (chain.size() == 1) return std::nullopt;
+  Place place = Allocate(chain.back(), order);
+  if (!place.geometry.RowStride(order.back()) ||
+      order != WithInnermost(place.geometry.rank(), order.back())) {
+    return std::nullopt;
+  }
+  for (auto inner = chain.rbegin() + 1; inner != chain.rend(); ++inner) {
+    const Part& part = *arrays_[*inner].part;
+    place.geometry = place.geometry.Narrowed(
+        part.axis, part.start,
+        dataflow_.arrays[*inner].geometry.sizes[part.axis]);
+    Settle(*inner, place);
+  }
   return place;
 }
 

@@ -6,7 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
+#include "graft/runtime/tuned/lowering/file_pages.h"
 
 namespace graft::tuned {
 namespace {
@@ -51,6 +53,10 @@ std::shared_ptr<const void> WeightCache::GetAny(
   std::shared_ptr<const Entry> entry = entries_[key].lock();
   if (entry == nullptr) {
     entry = std::make_shared<Entry>(layer.weight.values, pack());
+    const at::Tensor& source = entry->source;
+    if (source.is_non_overlapping_and_dense()) {
+      ReleaseFilePages(source.const_data_ptr(), source.nbytes());
+    }
     absl::erase_if(entries_,
                    [](const auto& known) { return known.second.expired(); });
     entries_[std::move(key)] = entry;

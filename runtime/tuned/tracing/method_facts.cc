@@ -8,6 +8,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/memory/memory.h"
+#include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 #include "graft/runtime/tuned/tracing/operators.h"
@@ -31,6 +32,20 @@ bool IsUnderAutocast(const Node& node) {
 
 bool IsKnownToBeNoTensor(const Value& value) {
   return !value.type().is_tensor() && value.type().kind != Type::Kind::kUnknown;
+}
+
+// True if the numbers that `node` gives are too many to plan for each.
+bool GivesVaryingNumbers(const Node& node) {
+  if (node.kind() == NodeKind::kPlaceholder) {
+    return node.parent()->owner() != nullptr ||
+           node.result()->type().kind == Type::Kind::kFloat;
+  }
+  const absl::string_view name = BaseName(node);
+  return name == "item" || name == "_local_scalar_dense" ||
+         ((name.starts_with("Float") || name == "ScalarImplicit") &&
+          absl::c_any_of(node.operands(), [](const Value* read) {
+            return read->type().is_tensor();
+          }));
 }
 
 void AddWrittenStorages(const Graph& graph, const Effects& effects,
@@ -118,17 +133,14 @@ void MethodFacts::FindUnstableValues(const Effects& effects) {
            });
   });
   for (const Node* node : nodes) {
-    const absl::string_view name = BaseName(*node);
     const bool varies =
-        node->kind() == NodeKind::kPlaceholder
-            ? node->parent()->owner() != nullptr
-            : name == "item" || name == "_local_scalar_dense" ||
-                  absl::c_any_of(node->operands(), [&](const Value* read) {
-                    return Varies(*read) && IsKnownToBeNoTensor(*read);
-                  });
+        GivesVaryingNumbers(*node) ||
+        absl::c_any_of(node->operands(), [&](const Value* read) {
+          return Varies(*read) && IsKnownToBeNoTensor(*read);
+        });
     for (const Value* result : node->results()) {
       ValueFacts& facts = values_[result->id()];
-      facts.varies = varies && !result->type().is_tensor();
+      facts.varies = varies && !facts.constant && !result->type().is_tensor();
       facts.edited = edits_lists && effects.IsWritten(*result);
     }
   }

@@ -194,10 +194,17 @@ absl::StatusOr<Operation> RecognizeConcat(const Call& call,
 
 bool IsCopy(const Call& call, const at::Tensor& result) {
   const absl::string_view name = call.name();
+  // Windowed attention pads its images even where they need none.
+  const c10::IValue widths = call.arg("pad");
+  const bool pads_nothing =
+      name == "pad" && widths.isList() &&
+      absl::c_all_of(widths.toListRef(), [](const c10::IValue& width) {
+        return width.isInt() && width.toInt() == 0;
+      });
   const bool reshapes =
       name == "reshape" || name == "reshape_as" || name == "flatten";
-  if (!reshapes && name != "clone" && name != "contiguous" && name != "to" &&
-      name != "_to_copy") {
+  if (!pads_nothing && !reshapes && name != "clone" && name != "contiguous" &&
+      name != "to" && name != "_to_copy") {
     return false;
   }
   const c10::IValue source = call.arg(size_t{0});

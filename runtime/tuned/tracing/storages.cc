@@ -67,9 +67,21 @@ bool Storages::CoversStorage(const at::Tensor& tensor) const {
              dataflow_.arrays[Find(tensor)->array].geometry.count();
 }
 
-std::vector<int> Storages::Save() const {
+void Storages::Pin(const at::Tensor& tensor) {
+  const auto found = positions_.find(tensor.storage().unsafeGetStorageImpl());
+  if (found != positions_.end()) entries_[found->second].pinned = true;
+}
+
+bool Storages::IsWritableStatic(const at::Tensor& tensor) const {
+  return OriginOf(tensor) == Origin::kShapes && !Find(tensor)->pinned;
+}
+
+std::vector<int> Storages::Save() {
   std::vector<int> arrays;
-  for (const Entry& entry : entries_) arrays.push_back(entry.array);
+  for (Entry& entry : entries_) {
+    entry.pinned = true;
+    arrays.push_back(entry.array);
+  }
   return arrays;
 }
 

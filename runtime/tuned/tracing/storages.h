@@ -45,8 +45,14 @@ class Storages {
   // once.
   bool CoversStorage(const at::Tensor& tensor) const;
 
-  // What each storage holds now, and the way back to that.
-  std::vector<int> Save() const;
+  // The program will read `tensor`, so if it is static it must stay as it is.
+  void Pin(const at::Tensor& tensor);
+  // True if `tensor` was computed while tracing, and may be written likewise.
+  bool IsWritableStatic(const at::Tensor& tensor) const;
+
+  // What each storage holds now, and the way back to that. No write to a static
+  // tensor can be undone, so this pins them all.
+  std::vector<int> Save();
   void Restore(const std::vector<int>& saved);
 
  private:
@@ -56,6 +62,7 @@ class Storages {
     Origin origin;
     at::ScalarType dtype;
     int array;
+    bool pinned = false;
   };
 
   const Entry* Find(const at::Tensor& tensor) const;

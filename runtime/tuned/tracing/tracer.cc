@@ -205,8 +205,11 @@ class Tracer {
         tensors, [&](const at::Tensor& t) { return storages_.IsStatic(t); });
     const Call call(node, operands, storages_);
     const bool replayable = HasStaticShapes(node) && call.IsReplayable();
-    if (IsFill(node) ||
-        (is_static && !IsInPlace(node) && (replayable || IsFunction(node)))) {
+    const bool may_evaluate =
+        IsInPlace(node) ? replayable && call.arg(size_t{0}).isTensor() &&
+                              storages_.IsWritableStatic(tensors.front())
+                        : replayable || IsFunction(node);
+    if (IsFill(node) || (is_static && may_evaluate)) {
       ABSL_ASSIGN_OR_RETURN(Stack results, RunOnLibTorch(node, operands));
       for (const at::Tensor& tensor : TensorsIn(results)) {
         if (!SharesStorage(tensor, tensors)) storages_.AddStatic(tensor);
@@ -214,6 +217,7 @@ class Tracer {
       return results;
     }
     if (!replayable) return Stop();
+    for (const at::Tensor& tensor : tensors) storages_.Pin(tensor);
     return TraceOperation(call, operands, std::move(reason));
   }
 
@@ -228,6 +232,7 @@ class Tracer {
         })) {
       return Decline("it depends on shapes alone");
     }
+    for (const at::Tensor& tensor : TensorsIn(operands)) storages_.Pin(tensor);
     ABSL_ASSIGN_OR_RETURN(
         LayerCall layer,
         RecognizeLayer(Call(node, operands, storages_), narrow));

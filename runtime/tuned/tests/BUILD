@@ -1,0 +1,27 @@
+load("//bazel:rules.bzl", "graft_cc_test")
+
+graft_cc_test(
+    name = "engine_test",
+    srcs = [
+        "engine_test.cc",
+        "file_pages_test.cc",
+        "int8_test.cc",
+        "operators_test.cc",
+        "random_graph_test.cc",
+        "testing.cc",
+        "testing.h",
+    ],
+    linkopts = ["-pthread"],
+    deps = [
+        "//ir:text",
+        "//model",
+        "//model:constants",
+        "//model:dispatcher_schemas",
+        "//runtime:agreement",
+        "//runtime:interpreter",
+        "//runtime/tuned:engine",
+        "//runtime/tuned/dataflow",
+        "//runtime/tuned/lowering:file_pages",
+        "//third_party:libtorch",
+    ],
+)
