@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 graft_cc_library(
     name = "matcher",
@@ -26,5 +26,14 @@ graft_cc_library(
         "//ir:status",
         "//ir:text",
         "//ir:verifier",
+    ],
+)
+
+graft_cc_test(
+    name = "matcher_test",
+    srcs = ["matcher_test.cc"],
+    deps = [
+        ":matcher",
+        "//ir:text",
     ],
 )

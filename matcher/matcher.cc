@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <iterator>
 #include <optional>
 #include <set>
 #include <string>
@@ -118,8 +119,15 @@ absl::StatusOr<std::vector<Miss>> ExplainMisses(const Pattern& pattern,
     misses.push_back(
         {.reason = ExplainAbsence(*pattern.plan().sinks.front(), graph)});
   }
-  absl::c_stable_sort(misses, [](const Miss& a, const Miss& b) {
-    return a.matched > b.matched;
+  // The right operator with a wrong argument is nearer than a wrong operator.
+  const auto nearness = [&](const Miss& miss) {
+    const std::vector<PatternStep>& steps = pattern.plan().steps;
+    return std::pair(miss.matched,
+                     miss.node != nullptr && miss.matched < std::ssize(steps) &&
+                         HasOperator(steps[miss.matched], *miss.node));
+  };
+  absl::c_stable_sort(misses, [&](const Miss& a, const Miss& b) {
+    return nearness(a) > nearness(b);
   });
   return misses;
 }

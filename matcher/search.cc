@@ -218,7 +218,8 @@ bool Search::Unify(const Node& user, const ArgumentPair& pair) {
     return IsPlaceholder(*value->node()) ? BindInput(user, pair)
                                          : BindResult(user, pair);
   }
-  if (wanted.list() != nullptr && found.list() != nullptr) {
+  if (wanted.list() != nullptr && found.list() != nullptr &&
+      (plan_->options.ignore_literals || !wanted.is_literal())) {
     if (wanted.list()->size() == found.list()->size()) {
       return absl::c_equal(*wanted.list(), *found.list(),
                            [&](const Argument& a, const Argument& b) {

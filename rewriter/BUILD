@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 graft_cc_library(
     name = "rewriter",
@@ -58,5 +58,24 @@ graft_cc_library(
         ":rewriter",
         "//ir:graph",
         "//ir:status",
+    ],
+)
+
+graft_cc_test(
+    name = "rewriter_test",
+    srcs = [
+        "documented_test.cc",
+        "rewriter_test.cc",
+    ],
+    data = [
+        "documented_test.cc",
+        "//conformance/rewriter:export_rule.py",
+        "//docs:rules.md",
+    ],
+    deps = [
+        ":rewriter",
+        ":rule_file",
+        "//ir:status",
+        "//ir:text",
     ],
 )

@@ -8,6 +8,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "graft/ir/status.h"
@@ -291,6 +292,21 @@ class Copier {
   std::vector<Argument> copies_;  // By the id of the replacement's value.
 };
 
+// In a pattern, a bare name matches every overload. Here it would be saved as a
+// call that nothing can run.
+absl::Status CheckOperators(const Graph& graph) {
+  for (const Node* node : graph.AllNodes()) {
+    if (node->kind() == NodeKind::kCallFunction && node->schema() == nullptr &&
+        absl::StartsWith(node->target(), "aten.") &&
+        absl::c_count(node->target(), '.') == 1) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the replacement calls ", node->target(),
+          ", which is misspelt or needs its overload, as in aten.softmax.int"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckCount(absl::string_view what, size_t of_pattern,
                         size_t of_replacement) {
   if (of_pattern == of_replacement) return absl::OkStatus();
@@ -304,6 +320,7 @@ absl::Status CheckCount(absl::string_view what, size_t of_pattern,
 absl::StatusOr<Replacement> ReplacementFromGraph(const Pattern& pattern,
                                                  Graph graph) {
   ABSL_RETURN_IF_ERROR(Verify(graph));
+  ABSL_RETURN_IF_ERROR(CheckOperators(graph));
   ABSL_RETURN_IF_ERROR(CheckCount("inputs", pattern.plan().inputs.size(),
                                   graph.inputs().size()));
   ABSL_RETURN_IF_ERROR(CheckCount("outputs", pattern.graph().outputs().size(),

@@ -1,0 +1,15 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+graft_cc_library(
+    name = "model_mode",
+    srcs = ["model_mode.cc"],
+    hdrs = ["model_mode.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ir:status",
+        "//model",
+        "//model/torchscript:script_module",
+        "//rewriter:mode",
+        "//third_party:libtorch",
+    ],
+)

@@ -1,0 +1,13 @@
+load("//bazel:rules.bzl", "graft_cc_binary")
+
+graft_cc_binary(
+    name = "scale",
+    srcs = ["scale.cc"],
+    deps = [
+        "//ir:builder",
+        "//ir:text",
+        "//matcher",
+        "//rewriter",
+        "//third_party:benchmark",
+    ],
+)

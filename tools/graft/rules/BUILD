@@ -1,0 +1,42 @@
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
+
+graft_cc_library(
+    name = "commands",
+    srcs = [
+        "match.cc",
+        "mode.cc",
+        "rewrite.cc",
+        "shared.cc",
+        "shared.h",
+    ],
+    visibility = ["//tools/graft:__pkg__"],
+    deps = [
+        "//freezing/mode:model_mode",
+        "//ir:status",
+        "//matcher",
+        "//model:dataset",
+        "//model:model_file",
+        "//model/patterns:pattern_file",
+        "//rewriter",
+        "//runtime:agreement",
+        "//third_party:json",
+        "//third_party:libtorch",
+        "//tools/graft:command",
+        "//tools/graft:terminal",
+    ],
+    alwayslink = True,
+)
+
+graft_cc_test(
+    name = "commands_test",
+    srcs = ["commands_test.cc"],
+    deps = [
+        ":commands",
+        "//ir:text",
+        "//model:dispatcher_schemas",
+        "//model:model_file",
+        "//third_party:json",
+        "//third_party:libtorch",
+        "//tools/graft:command",
+    ],
+)
