@@ -206,6 +206,12 @@ std::vector<std::string> ZipReader::Names(absl::string_view prefix) const {
   return names;
 }
 
+bool ZipReader::IsCompressed() const {
+  return std::ranges::any_of(records_, [](const auto& named) {
+    return named.second.method != zip::kStored;
+  });
+}
+
 absl::StatusOr<Bytes> ZipReader::Read(absl::string_view name) const {
   const auto record = records_.find(name);
   if (record == records_.end()) {

@@ -34,6 +34,7 @@ class ZipReader {
   // litter that macOS adds, are not records.
   std::vector<std::string> Names(absl::string_view prefix = "") const;
   bool Has(absl::string_view name) const { return records_.contains(name); }
+  bool IsCompressed() const;
 
   // A record's content, checked against its checksum. Unless it is compressed,
   // it shares the file's memory, so read a record once if it is to be written.

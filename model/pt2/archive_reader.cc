@@ -151,7 +151,8 @@ absl::StatusOr<std::optional<Values>> ReadSampleInputs(const Bytes& record,
   if (record.size() == 0) return inputs;
   // A copy, so that a call that writes its inputs leaves the record as it is.
   ABSL_ASSIGN_OR_RETURN(Bytes copy, Bytes::Copy(record.view()));
-  const absl::StatusOr<c10::IValue> saved = ReadTorchSave(std::move(copy));
+  const absl::StatusOr<c10::IValue> saved =
+      ReadNestedTorchSave(std::move(copy));
   if (saved.ok()) {
     inputs = remainder.in_spec.Flatten(*saved);
   } else if (!absl::IsInvalidArgument(saved.status())) {

@@ -357,7 +357,13 @@ class GraphReader {
         ABSL_ASSIGN_OR_RETURN(const Argument captured, values.Read(json));
         const Argument::List list =
             captured.list() ? *captured.list() : Argument::List{captured};
-        call.captures.insert(call.captures.end(), list.begin(), list.end());
+        for (const Argument& item : list) {
+          // Each use is a copy, so lists of lists would grow without bound.
+          if (item.list() || item.get_if<std::string>()) {
+            return Damaged("an operand is not a tensor or a number");
+          }
+          call.captures.push_back(item);
+        }
       }
     }
     return absl::OkStatus();

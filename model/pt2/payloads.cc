@@ -73,7 +73,7 @@ class GroupReader {
   absl::Status ReadPickled(absl::string_view record) {
     ABSL_ASSIGN_OR_RETURN(const Bytes bytes, zip_.Read(record));
     if (bytes.size() == 0) return absl::OkStatus();
-    const absl::StatusOr<c10::IValue> saved = ReadTorchSave(bytes);
+    const absl::StatusOr<c10::IValue> saved = ReadNestedTorchSave(bytes);
     ABSL_RETURN_IF_ERROR(InContext("record " + Quoted(record), saved.status()));
     if (!saved->isGenericDict()) return Damaged("its weights are not a dict");
     for (const auto& entry : saved->toGenericDict()) {

@@ -233,6 +233,13 @@ TEST(ReadingTest, DamageIsNamed) {
   EXPECT_THAT(LoadModel(NewFile(file)).status(), FailsWith("checksum"));
 }
 
+TEST(ReadingTest, CompressionDoesNotNest) {
+  Records records = RecordsOf("state");
+  records["data/sample_inputs/model.pt"] =
+      ReadFile("model/pt2/testdata/releases/rezipped.zip").value();
+  EXPECT_THAT(Load(records).status(), FailsWith("sample inputs", "compressed"));
+}
+
 TEST(ReadingTest, NestingIsBounded) {
   Records records = RecordsOf("subgraphs");
   Json program = ParseJson(records[kProgram]).value();

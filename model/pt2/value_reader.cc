@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
+#include "graft/model/io/file_limits.h"
 #include "graft/model/pt2/literals.h"
 
 namespace graft::pt2 {
@@ -60,10 +61,14 @@ absl::StatusOr<Type> ValueReader::TensorType(const std::string& name) {
   ABSL_ASSIGN_OR_RETURN(const ElementType* element,
                         ReadElementType(Field(*meta, "dtype")));
   Type type = Type::Tensor(ToDType(element->scalar_type));
-  std::vector<Dim>& shape = type.shape.emplace();
-  for (const Json& size : Items(Field(*meta, "sizes"))) {
-    shape.push_back(ReadDim(size));
+  const Json::array_t& sizes = Items(Field(*meta, "sizes"));
+  if (std::ssize(sizes) > kMaxTensorRank) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat(Quoted(name), " has more dimensions than the limit of ",
+                     kMaxTensorRank));
   }
+  std::vector<Dim>& shape = type.shape.emplace();
+  for (const Json& size : sizes) shape.push_back(ReadDim(size));
   return type;
 }
 

@@ -19,6 +19,9 @@ namespace graft {
 // A named tuple is a tuple. Any other object is an error that names its class:
 // no code in the file is run.
 absl::StatusOr<c10::IValue> ReadTorchSave(Bytes file);
+// The same for a record of another zip file. It may not be compressed again,
+// which would square the limit on expansion.
+absl::StatusOr<c10::IValue> ReadNestedTorchSave(Bytes record);
 
 // The reverse. torch.load reads the result with weights_only=True.
 absl::StatusOr<std::string> WriteTorchSave(const c10::IValue& value);

@@ -212,15 +212,27 @@ class Converter {
   int64_t spent_ = 0;
 };
 
-}  // namespace
-
-absl::StatusOr<c10::IValue> ReadTorchSave(Bytes file) {
-  ABSL_ASSIGN_OR_RETURN(ZipReader zip, ZipReader::Open(std::move(file)));
+absl::StatusOr<c10::IValue> Read(ZipReader& zip) {
   zip.Enter(zip.FolderOf("data.pkl").value_or(""));
   ABSL_RETURN_IF_ERROR(CheckByteOrder(zip));
   ABSL_ASSIGN_OR_RETURN(const Bytes pickled, zip.Read("data.pkl"));
   ABSL_ASSIGN_OR_RETURN(const Pickle pickle, Pickle::Parse(pickled.view()));
   return Converter(zip).Convert(pickle.root(), 0);
+}
+
+}  // namespace
+
+absl::StatusOr<c10::IValue> ReadTorchSave(Bytes file) {
+  ABSL_ASSIGN_OR_RETURN(ZipReader zip, ZipReader::Open(std::move(file)));
+  return Read(zip);
+}
+
+absl::StatusOr<c10::IValue> ReadNestedTorchSave(Bytes record) {
+  ABSL_ASSIGN_OR_RETURN(ZipReader zip, ZipReader::Open(std::move(record)));
+  if (!zip.IsCompressed()) return Read(zip);
+  return absl::DataLossError(
+      "it is a compressed zip file inside the archive, which PyTorch never "
+      "writes; compress only the archive itself");
 }
 
 absl::Status CheckByteOrder(const ZipReader& zip) {
