@@ -7,7 +7,6 @@
 #include "absl/status/statusor.h"
 #include "graft/model/dataset.h"
 #include "graft/model/model.h"
-#include "graft/quant_patterns/pattern_table.h"
 #include "graft/quantizer/statistics.h"
 
 namespace graft {
@@ -15,7 +14,6 @@ namespace graft {
 struct CalibrateOptions {
   // Called after each call of the model.
   std::function<void(size_t done, size_t total)> progress = {};
-  const PatternTable* patterns = &PatternTable::Default();
 };
 
 // Runs `prepared`, which Prepare() made, on `data`, one call at a time and in
@@ -24,6 +22,9 @@ struct CalibrateOptions {
 // attention mask absorbs does no harm.
 absl::StatusOr<Statistics> Calibrate(const Model& prepared, const Dataset& data,
                                      const CalibrateOptions& options = {});
+
+// The statistics of no calls, which only say what model they are of.
+absl::StatusOr<Statistics> BlankStatistics(const Model& prepared);
 
 }  // namespace graft
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graft/model/model.h"
 #include "graft/quant_patterns/pattern_table.h"
@@ -21,7 +22,7 @@ struct LayerChoice {
   std::string name;                // That of its conv, say.
   std::vector<std::string> fused;  // All of its layers, `name` first.
   Precision precision = proto::Settings::FLOAT;
-  std::string reason = {};  // Why it is in float.
+  std::string reason = {};      // Why it is in float.
   int64_t weight_elements = 0;  // 0 for an add, a cat or a pooling.
   // The names of the nearest choices whose results it reads.
   std::vector<std::string> reads = {};
@@ -68,6 +69,12 @@ class Converter {
 
   std::unique_ptr<Impl> impl_;
 };
+
+// Fails as Convert() would if a rule selects nothing. It needs no statistics,
+// so a typo can be found before a long calibration.
+absl::Status CheckSelectors(
+    const Model& prepared, const Recipe& recipe,
+    const PatternTable& patterns = PatternTable::Default());
 
 // One conversion.
 absl::StatusOr<QuantizedModel> Convert(

@@ -12,7 +12,7 @@ namespace graft {
 struct PrepareOptions {
   // As in FoldOptions: lets more be folded in a TorchScript model.
   std::optional<Values> example_inputs = {};
-  // Calibration and conversion must be given the same table.
+  // Conversion must be given the same table.
   const PatternTable* patterns = &PatternTable::Default();
 };
 

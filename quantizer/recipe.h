@@ -1,6 +1,7 @@
 #ifndef GRAFT_QUANTIZER_RECIPE_H_
 #define GRAFT_QUANTIZER_RECIPE_H_
 
+#include <cstdint>
 #include <string>
 
 #include "absl/status/status.h"
@@ -13,6 +14,8 @@ namespace graft {
 using Recipe = proto::Recipe;
 using Precision = proto::Settings::Precision;
 
+inline constexpr uint32_t kRecipeVersion = 1;
+
 // Fails for a newer version, or a setting that is out of its range.
 absl::Status CheckRecipe(const Recipe& recipe);
 
@@ -23,6 +26,9 @@ absl::Status SaveRecipe(const Recipe& recipe, const std::string& path);
 
 // Adds a rule that leaves what `selector` selects in float.
 void KeepFloat(absl::string_view selector, Recipe& recipe);
+
+// False if no part of `recipe` can depend on calibration.
+bool NeedsStatistics(const Recipe& recipe);
 
 }  // namespace graft
 

@@ -1,0 +1,188 @@
+#include "graft/quantizer/calibrate.h"
+
+#include <ATen/core/Tensor.h>
+
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "graft/ir/status.h"
+#include "graft/model/constants.h"
+#include "graft/model/exceptions.h"
+#include "graft/quant_patterns/markers.h"
+#include "graft/quantizer/candidates.h"
+#include "graft/quantizer/observers.h"
+#include "graft/runtime/interpreter.h"
+
+namespace graft {
+namespace {
+
+bool IsDenseFloat(const c10::IValue& value) {
+  return value.isTensor() && value.toTensor().defined() &&
+         value.toTensor().is_floating_point() &&
+         value.toTensor().layout() == at::kStrided;
+}
+
+// `dense` is contiguous float32.
+absl::Span<const float> Elements(const at::Tensor& dense) {
+  return {dense.const_data_ptr<float>(), static_cast<size_t>(dense.numel())};
+}
+
+at::Tensor Dense(const c10::IValue& value) {
+  return value.toTensor().to(at::kFloat).contiguous();
+}
+
+// Summed in order, so that no thread count changes it.
+double FiniteMagnitude(const at::Tensor& dense) {
+  double sum = 0;
+  for (const float element : Elements(dense)) {
+    if (std::isfinite(element)) sum += std::abs(element);
+  }
+  return sum;
+}
+
+bool AnyElement(const Values& values, at::Tensor (at::Tensor::*test)() const) {
+  return absl::c_any_of(Flatten(values), [&](const c10::IValue& value) {
+    return IsDenseFloat(value) && (value.toTensor().*test)().any().item<bool>();
+  });
+}
+
+std::vector<const Node*> Observers(const Graph& graph) {
+  std::vector<const Node*> observers;
+  for (const Node* node : graph.AllNodes()) {
+    if (IsObserver(*node) && node->metadata().contains(kObserverKey)) {
+      observers.push_back(node);
+    }
+  }
+  return observers;
+}
+
+class Recorder : public Watcher {
+ public:
+  Recorder(const Graph& graph, Statistics& statistics) {
+    int index = 0;
+    for (const Node* observer : Observers(graph)) {
+      Entry& entry = entries_[observer];
+      entry.seen = statistics.mutable_tensors(index++);
+      const auto axis = observer->metadata().find(quantizer::kChannelAxisKey);
+      if (axis == observer->metadata().end() ||
+          !absl::SimpleAtoi(axis->second, &entry.axis)) {
+        entry.axis = 0;
+      }
+    }
+  }
+
+  absl::Status After(const Node& node,
+                     absl::Span<c10::IValue> results) override {
+    const auto entry = entries_.find(&node);
+    if (entry == entries_.end() || !IsDenseFloat(results[0])) {
+      return absl::OkStatus();
+    }
+    const auto [seen, axis] = entry->second;
+    const at::Tensor dense = Dense(results[0]);
+    const uint64_t non_finite = seen->non_finite();
+    Observe(Elements(dense), *seen);
+    if (seen->non_finite() > non_finite) {
+      saw_non_finite_ = true;
+    } else if (axis < 0 && dense.dim() + axis >= 0 && dense.numel() > 0) {
+      size_t run = 1;
+      for (int64_t i = axis + 1; i < 0; ++i) run *= dense.size(i);
+      ObserveChannels(Elements(dense), static_cast<int>(dense.size(axis)), run,
+                      *seen);
+    }
+    return absl::OkStatus();
+  }
+
+  // Whether an observer has seen a NaN or an infinity since this was last
+  // asked.
+  bool TakeNonFinite() { return std::exchange(saw_non_finite_, false); }
+
+ private:
+  struct Entry {
+    TensorStatistics* seen = nullptr;
+    int64_t axis = 0;  // Of the channels, if negative.
+  };
+
+  absl::flat_hash_map<const Node*, Entry> entries_;
+  bool saw_non_finite_ = false;
+};
+
+absl::Status RecordCall(const Interpreter& interpreter, Values inputs,
+                        Recorder& recorder) {
+  if (AnyElement(inputs, &at::Tensor::isnan)) {
+    return absl::InvalidArgumentError(
+        "it holds a NaN; calibrate on finite data");
+  }
+  const bool infinite = AnyElement(inputs, &at::Tensor::isinf);
+  ABSL_ASSIGN_OR_RETURN(const Values outputs,
+                        interpreter.Run(std::move(inputs), &recorder));
+  const bool observed = recorder.TakeNonFinite();
+  if (infinite && (observed || AnyElement(outputs, &at::Tensor::isnan) ||
+                   AnyElement(outputs, &at::Tensor::isinf))) {
+    return absl::InvalidArgumentError(
+        "it holds an infinity; calibrate on finite data");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Statistics> BlankStatistics(const Model& prepared) {
+  ABSL_ASSIGN_OR_RETURN(const Graph* graph, prepared.FindMethod(""));
+  return CatchExceptions([&]() -> absl::StatusOr<Statistics> {
+    Statistics statistics;
+    statistics.set_version(kStatisticsVersion);
+    for (const Node* observer : Observers(*graph)) {
+      statistics.add_tensors()->set_name(
+          observer->metadata().find(kObserverKey)->second);
+    }
+    double norm = 0;
+    for (const Node* node : graph->AllNodes()) {
+      if (node->kind() != NodeKind::kGetAttr) continue;
+      const c10::IValue* value = AttributeValue(*node->result());
+      if (value != nullptr && IsDenseFloat(*value)) {
+        norm += FiniteMagnitude(Dense(*value));
+      }
+    }
+    statistics.set_weight_norm(norm);
+    return statistics;
+  });
+}
+
+absl::StatusOr<Statistics> Calibrate(const Model& prepared, const Dataset& data,
+                                     const CalibrateOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(Statistics statistics, BlankStatistics(prepared));
+  ABSL_ASSIGN_OR_RETURN(const Model model, prepared.Clone());
+  ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
+                        Interpreter::Create(model));
+  Recorder recorder(model.graph(), statistics);
+  for (size_t i = 0; i < data.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(Values inputs, data.Read(i));
+    ABSL_RETURN_IF_ERROR(InContext(
+        absl::StrCat("calibration input ", i + 1, " of ", data.size()),
+        CatchExceptions([&] {
+          return RecordCall(interpreter, std::move(inputs), recorder);
+        })));
+    if (options.progress) options.progress(i + 1, data.size());
+  }
+  const auto is_blank = [](const TensorStatistics& seen) {
+    return seen.count() + seen.non_finite() == 0;
+  };
+  if (data.size() == 0 || (!statistics.tensors().empty() &&
+                           absl::c_all_of(statistics.tensors(), is_blank))) {
+    return absl::InvalidArgumentError(
+        "the calibration data is empty; give inputs like those in use");
+  }
+  statistics.set_calls(data.size());
+  return statistics;
+}
+
+}  // namespace graft

@@ -1,0 +1,76 @@
+// The layers of a float graph that could be quantized, and what they read.
+
+#ifndef GRAFT_QUANTIZER_CANDIDATES_H_
+#define GRAFT_QUANTIZER_CANDIDATES_H_
+
+#include <ATen/core/Tensor.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "graft/ir/graph.h"
+#include "graft/quant_patterns/fused_groups.h"
+#include "graft/quant_patterns/pattern_table.h"
+
+namespace graft::quantizer {
+
+// In an observer's metadata: Site::channel_axis.
+inline constexpr absl::string_view kChannelAxisKey = "observer_axis";
+
+// A tensor at a place where it can be observed, or quantized. Its readers all
+// see it as it is there: one that comes after a write has a site of its own.
+struct Site {
+  std::string name;
+  Value* value = nullptr;
+  Node* position = nullptr;  // New nodes go in front of this.
+  // Counted from the end, so negative. That of its first reader with a weight.
+  std::optional<int64_t> channel_axis = {};
+};
+
+struct Read {
+  Node* reader = nullptr;
+  size_t site = 0;
+  bool overwrites = false;  // As `add_` does. Nothing reads the tensor later.
+};
+
+// A fused group that has a role.
+struct Candidate {
+  Node& base() const { return *group.base; }
+  bool has_weight() const { return role.weight.has_value(); }
+  bool is(Role::Kind kind) const { return role.kind == kind; }
+  bool is_linear() const {
+    return is(Role::Kind::kLinear) || is(Role::Kind::kMatrixProduct);
+  }
+  // The axis of its input that a convolution or a linear layer sums over.
+  int64_t channel_axis() const {
+    return is_linear() ? -1 : 1 - weights[0].dim();
+  }
+
+  std::string name;                 // Unique.
+  std::vector<std::string> layers;  // `name` first.
+  FusedGroup group;
+  Role role;
+  std::string obstacle = {};  // Why a layer with a weight must stay in float.
+  // The weight, or all that is in a recurrent layer's list.
+  std::vector<at::Tensor> weights = {};
+  std::optional<at::Tensor> bias = {};  // If it is a constant.
+  std::vector<Read> inputs = {};
+  // What the later nodes of the group read from outside it.
+  std::vector<Read> residuals = {};
+};
+
+struct Candidates {
+  std::vector<Candidate> layers;  // In the order of their last nodes.
+  std::vector<Site> sites;
+};
+
+// `graph` has no observers. Equal graphs give equal names.
+Candidates FindCandidates(const Graph& graph, const PatternTable& patterns);
+
+}  // namespace graft::quantizer
+
+#endif  // GRAFT_QUANTIZER_CANDIDATES_H_

@@ -1,0 +1,296 @@
+#include "graft/quantizer/convert.h"
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
+#include "graft/ir/dead_code.h"
+#include "graft/ir/status.h"
+#include "graft/model/exceptions.h"
+#include "graft/numeric_suite/observers.h"
+#include "graft/quantizer/calibrate.h"
+#include "graft/quantizer/candidates.h"
+#include "graft/quantizer/emitter.h"
+#include "graft/quantizer/int8_flow.h"
+#include "graft/quantizer/layer_report.h"
+#include "graft/quantizer/observers.h"
+#include "graft/quantizer/selection.h"
+#include "graft/quantizer/weights.h"
+
+namespace graft {
+namespace {
+
+using proto::Settings;
+using quantizer::Candidate;
+using quantizer::Candidates;
+using quantizer::Int8Flow;
+using quantizer::Intent;
+using quantizer::LayerTensors;
+using quantizer::Read;
+using quantizer::Rounding;
+using quantizer::Selection;
+using quantizer::Site;
+
+std::vector<std::string> NamesOf(absl::Span<const LayerChoice> layers,
+                                 bool quantized) {
+  std::vector<std::string> names;
+  for (const LayerChoice& layer : layers) {
+    if (layer.is_quantized() == quantized) names.push_back(layer.name);
+  }
+  return names;
+}
+
+absl::Status CheckAnyQuantized(absl::Span<const LayerChoice> layers) {
+  if (!NamesOf(layers, true).empty()) return absl::OkStatus();
+  if (layers.empty()) {
+    return absl::FailedPreconditionError(
+        "nothing was quantized: the model has no convolution, linear or "
+        "recurrent layer");
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("nothing was quantized: every layer stays in float (",
+                   layers[0].name, ": ", layers[0].reason, ")"));
+}
+
+Rounding DynamicRounding(const Candidate& layer, const Settings& settings) {
+  if (!settings.activations().per_token() || !layer.is_linear()) {
+    return {.grid = ActivationGrid(settings.activations())};
+  }
+  return {.grid = {DType::kInt8, -127, 127, true}, .per_token = true};
+}
+
+Rounding StaticRounding(ValueRange range, const Settings& settings) {
+  const IntegerGrid grid = ActivationGrid(settings.activations());
+  return {.grid = grid, .fixed = FitGrid(range, grid)};
+}
+
+}  // namespace
+
+class Converter::Impl {
+ public:
+  Impl(Model unobserved, Statistics statistics, const PatternTable& patterns)
+      : unobserved_(std::move(unobserved)),
+        statistics_(std::move(statistics)),
+        patterns_(patterns) {
+    for (const TensorStatistics& seen : statistics_.tensors()) {
+      seen_[seen.name()] = &seen;
+    }
+  }
+
+  absl::StatusOr<QuantizedModel> Convert(const Recipe& recipe) {
+    ABSL_RETURN_IF_ERROR(CheckRecipe(recipe));
+    ABSL_ASSIGN_OR_RETURN(Model model, unobserved_.Clone());
+    Graph& graph = model.graph();
+    const Candidates found = quantizer::FindCandidates(graph, patterns_);
+    ABSL_ASSIGN_OR_RETURN(std::vector<Selection> selections,
+                          quantizer::Select(recipe, found, graph));
+    ABSL_ASSIGN_OR_RETURN(const Int8Flow flow, Settle(found, selections));
+    quantizer::LayerReport report =
+        quantizer::ReportLayers(graph, found, recipe, selections);
+    ABSL_RETURN_IF_ERROR(CheckAnyQuantized(report.layers));
+
+    quantizer::Emitter emitter(graph);
+    for (size_t i = 0; i < found.layers.size(); ++i) {
+      if (selections[i].precision() == Settings::FLOAT) continue;
+      ABSL_RETURN_IF_ERROR(
+          InContext(found.layers[i].name,
+                    Emit(found, i, selections[i].settings, flow, emitter)));
+    }
+    EliminateDeadCode(graph);
+    return QuantizedModel{std::move(model), std::move(report.layers),
+                          std::move(report.recipe)};
+  }
+
+ private:
+  // Null unless calibration saw the tensor, and all of it was finite.
+  const TensorStatistics* Seen(const Site& site) const {
+    const auto seen = seen_.find(site.name);
+    return seen != seen_.end() && seen->second->count() > 0 &&
+                   seen->second->non_finite() == 0
+               ? seen->second
+               : nullptr;
+  }
+
+  // Moves a layer to float if calibration gave its input no range.
+  absl::Status SettleWeighted(const Candidate& layer, const Site& input,
+                              Selection& selection) const {
+    const Settings& settings = selection.settings;
+    const bool needs_range = settings.precision() == Settings::STATIC_INT8 &&
+                             !settings.activations().has_range();
+    const bool needs_channels =
+        settings.precision() != Settings::FLOAT16 &&
+        !layer.is(Role::Kind::kRecurrent) &&
+        (settings.bias_correction() || quantizer::Smooths(layer, settings));
+    if (!needs_range && !needs_channels) return absl::OkStatus();
+    const auto seen = seen_.find(input.name);
+    if (seen == seen_.end()) {
+      return absl::FailedPreconditionError(
+          absl::StrCat(layer.name, ": ",
+                       needs_range ? "static int8 needs"
+                                   : "smoothing and bias correction need",
+                       " statistics; prepare and calibrate the model"));
+    }
+    if (needs_range && Seen(input) == nullptr) {
+      selection.KeepFloat(seen->second->non_finite() > 0
+                              ? "its input was not finite in calibration"
+                              : "it never ran in calibration");
+    }
+    return absl::OkStatus();
+  }
+
+  // Leaves in `selections` the precision that each layer ends up with.
+  absl::StatusOr<Int8Flow> Settle(const Candidates& found,
+                                  std::vector<Selection>& selections) const {
+    std::vector<Intent> intents(found.layers.size(), Intent::kNotStatic);
+    for (size_t i = 0; i < found.layers.size(); ++i) {
+      const Candidate& layer = found.layers[i];
+      Selection& selection = selections[i];
+      if (layer.has_weight() && selection.precision() != Settings::FLOAT) {
+        ABSL_RETURN_IF_ERROR(SettleWeighted(
+            layer, found.sites[layer.inputs[0].site], selection));
+      }
+      if (selection.precision() != Settings::STATIC_INT8) continue;
+      const bool apart = selection.settings.activations().has_range() ||
+                         quantizer::Smooths(layer, selection.settings);
+      intents[i] = apart ? Intent::kStaticApart : Intent::kStatic;
+    }
+    Int8Flow flow = quantizer::TraceInt8(found, intents, [&](size_t site) {
+      return Seen(found.sites[site]) != nullptr;
+    });
+    for (size_t i = 0; i < found.layers.size(); ++i) {
+      if (intents[i] != Intent::kNotStatic && flow.reads[i].empty()) {
+        selections[i].KeepFloat("it is not between int8 layers");
+      }
+    }
+    return flow;
+  }
+
+  ValueRange RangeOf(const Site& site, const Settings::Activations& settings) {
+    const auto [range, is_new] =
+        ranges_.try_emplace({site.name, settings.SerializeAsString()});
+    if (is_new) range->second = ObservedRange(*Seen(site), settings);
+    return range->second;
+  }
+
+  // Rounds the weights of `layer`, and its input unless it shares that rounding
+  // with others, which the result says.
+  absl::StatusOr<bool> EmitWeighted(const Candidate& layer, const Site& input,
+                                    const Settings& settings,
+                                    quantizer::Emitter& emitter) {
+    const bool has_channels = input.channel_axis == layer.channel_axis();
+    ABSL_ASSIGN_OR_RETURN(
+        const LayerTensors tensors,
+        weights_.TensorsFor(layer, settings,
+                            has_channels ? Seen(input) : nullptr));
+    ABSL_RETURN_IF_ERROR(emitter.Store(layer, tensors));
+    if (settings.precision() == Settings::FLOAT16) return false;
+
+    const Settings::Range& given = settings.activations().range();
+    Rounding rounding = DynamicRounding(layer, settings);
+    if (settings.precision() == Settings::STATIC_INT8) {
+      if (tensors.multiplier) {
+        rounding = StaticRounding(tensors.smoothed_range, settings);
+      } else if (settings.activations().has_range()) {
+        rounding = StaticRounding({given.min(), given.max()}, settings);
+      } else {
+        return true;
+      }
+    }
+    ABSL_RETURN_IF_ERROR(
+        tensors.multiplier
+            ? emitter.RoundScaledInput(layer, *tensors.multiplier, rounding)
+            : emitter.RoundRead(input, layer.inputs[0], rounding));
+    return false;
+  }
+
+  absl::Status Emit(const Candidates& found, size_t index,
+                    const Settings& settings, const Int8Flow& flow,
+                    quantizer::Emitter& emitter) {
+    const Candidate& layer = found.layers[index];
+    absl::Span<const Read> reads = flow.reads[index];
+    if (layer.has_weight()) {
+      ABSL_ASSIGN_OR_RETURN(
+          const bool shares_input,
+          EmitWeighted(layer, found.sites[layer.inputs[0].site], settings,
+                       emitter));
+      if (!shares_input && !reads.empty()) reads.remove_prefix(1);
+    }
+    for (const Read& read : reads) {
+      const ValueRange range = RangeOf(found.sites[flow.range_sites[read.site]],
+                                       settings.activations());
+      ABSL_RETURN_IF_ERROR(emitter.RoundRead(found.sites[read.site], read,
+                                             StaticRounding(range, settings)));
+    }
+    return absl::OkStatus();
+  }
+
+  const Model unobserved_;
+  const Statistics statistics_;
+  const PatternTable& patterns_;
+  absl::flat_hash_map<std::string, const TensorStatistics*> seen_;
+  // By site and settings.
+  std::map<std::pair<std::string, std::string>, ValueRange> ranges_;
+  quantizer::WeightStore weights_;
+};
+
+std::vector<std::string> QuantizedModel::quantized() const {
+  return NamesOf(layers, true);
+}
+
+std::vector<std::string> QuantizedModel::kept_float() const {
+  return NamesOf(layers, false);
+}
+
+Converter::Converter(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Converter::Converter(Converter&& other) noexcept = default;
+Converter& Converter::operator=(Converter&& other) noexcept = default;
+Converter::~Converter() = default;
+
+absl::StatusOr<Converter> Converter::Create(const Model& prepared,
+                                            Statistics statistics,
+                                            const PatternTable& patterns) {
+  ABSL_RETURN_IF_ERROR(prepared.FindMethod("").status());
+  if (statistics.calls() > 0 || !statistics.tensors().empty()) {
+    ABSL_RETURN_IF_ERROR(CheckStatistics(statistics));
+    ABSL_ASSIGN_OR_RETURN(const Statistics blank, BlankStatistics(prepared));
+    ABSL_RETURN_IF_ERROR(CheckSameModel(blank, statistics));
+  }
+  ABSL_ASSIGN_OR_RETURN(Model unobserved, prepared.Clone());
+  RemoveObservers(unobserved.graph());
+  return Converter(std::make_unique<Impl>(std::move(unobserved),
+                                          std::move(statistics), patterns));
+}
+
+absl::StatusOr<QuantizedModel> Converter::Convert(const Recipe& recipe) {
+  return CatchExceptions([&] { return impl_->Convert(recipe); });
+}
+
+absl::Status CheckSelectors(const Model& prepared, const Recipe& recipe,
+                            const PatternTable& patterns) {
+  ABSL_ASSIGN_OR_RETURN(const Graph* observed, prepared.FindMethod(""));
+  Graph graph = observed->Clone();
+  RemoveObservers(graph);
+  return quantizer::Select(recipe, quantizer::FindCandidates(graph, patterns),
+                           graph)
+      .status();
+}
+
+absl::StatusOr<QuantizedModel> Convert(const Model& prepared,
+                                       Statistics statistics,
+                                       const Recipe& recipe,
+                                       const PatternTable& patterns) {
+  ABSL_ASSIGN_OR_RETURN(
+      Converter converter,
+      Converter::Create(prepared, std::move(statistics), patterns));
+  return converter.Convert(recipe);
+}
+
+}  // namespace graft

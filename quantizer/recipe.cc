@@ -1,0 +1,114 @@
+#include "graft/quantizer/recipe.h"
+
+#include <cmath>
+#include <string>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "google/protobuf/text_format.h"
+#include "graft/ir/status.h"
+#include "graft/model/io/atomic_file.h"
+#include "graft/model/io/mapped_file.h"
+#include "graft/quant_patterns/text_proto.h"
+
+namespace graft {
+namespace {
+
+using proto::Settings;
+
+absl::Status CheckSettings(const Settings& settings) {
+  const Settings::Activations& activations = settings.activations();
+  if (!Settings::Precision_IsValid(settings.precision()) ||
+      !Settings::Observer_IsValid(activations.observer())) {
+    return absl::InvalidArgumentError("there is no such precision or observer");
+  }
+  if (activations.has_percentile() &&
+      !(activations.percentile() > 50 && activations.percentile() <= 100)) {
+    return absl::InvalidArgumentError(
+        "percentile must be above 50 and at most 100");
+  }
+  if (!(settings.smoothing() >= 0 && settings.smoothing() <= 1)) {
+    return absl::InvalidArgumentError("smoothing must be from 0 to 1");
+  }
+  const Settings::Range& range = activations.range();
+  if (activations.has_range() &&
+      !(std::isfinite(range.min()) && std::isfinite(range.max()) &&
+        range.min() < range.max())) {
+    return absl::InvalidArgumentError(
+        "a range must be finite, with its min below its max");
+  }
+  return absl::OkStatus();
+}
+
+bool UsesChannels(const Settings& settings) {
+  return settings.bias_correction() || settings.smoothing() > 0;
+}
+
+}  // namespace
+
+absl::Status CheckRecipe(const Recipe& recipe) {
+  if (recipe.version() > kRecipeVersion) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the recipe has version ", recipe.version(),
+                     ", but this graft reads up to ", kRecipeVersion));
+  }
+  ABSL_RETURN_IF_ERROR(CheckSettings(recipe.defaults()));
+  for (const Recipe::Rule& rule : recipe.layers()) {
+    if (rule.select().empty()) {
+      return absl::InvalidArgumentError("a layer's name cannot be empty");
+    }
+    ABSL_RETURN_IF_ERROR(
+        InContext(rule.select(), CheckSettings(rule.settings())));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Recipe> ParseRecipe(absl::string_view text) {
+  Recipe recipe;
+  const absl::Status parsed = ParseTextProto(text, recipe);
+  // A newer version explains a field that this one does not know.
+  if (!parsed.ok() && recipe.version() <= kRecipeVersion) return parsed;
+  ABSL_RETURN_IF_ERROR(CheckRecipe(recipe));
+  return recipe;
+}
+
+absl::StatusOr<Recipe> LoadRecipe(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  absl::StatusOr<Recipe> recipe = ParseRecipe(text);
+  if (!recipe.ok()) return InContext(path, recipe.status());
+  return recipe;
+}
+
+absl::Status SaveRecipe(const Recipe& recipe, const std::string& path) {
+  Recipe versioned = recipe;
+  versioned.set_version(kRecipeVersion);
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetUseUtf8StringEscaping(true);
+  std::string text;
+  if (!printer.PrintToString(versioned, &text)) {
+    return absl::InternalError("the recipe cannot be printed");
+  }
+  return WriteFileAtomically(
+      path, absl::StrCat("# proto-file: quantizer/recipe.proto\n"
+                         "# proto-message: graft.proto.Recipe\n\n",
+                         text));
+}
+
+void KeepFloat(absl::string_view selector, Recipe& recipe) {
+  Recipe::Rule& rule = *recipe.add_layers();
+  rule.set_select(selector);
+  rule.mutable_settings()->set_precision(Settings::FLOAT);
+}
+
+bool NeedsStatistics(const Recipe& recipe) {
+  return recipe.defaults().precision() == Settings::STATIC_INT8 ||
+         UsesChannels(recipe.defaults()) ||
+         absl::c_any_of(recipe.layers(), [](const Recipe::Rule& rule) {
+           const Settings& settings = rule.settings();
+           return UsesChannels(settings) ||
+                  (settings.has_precision() &&
+                   settings.precision() == Settings::STATIC_INT8);
+         });
+}
+
+}  // namespace graft

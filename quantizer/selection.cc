@@ -1,0 +1,130 @@
+#include "graft/quantizer/selection.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "graft/ir/layers.h"
+#include "graft/ir/status.h"
+
+namespace graft::quantizer {
+namespace {
+
+using proto::Settings;
+
+bool SelectsAny(absl::string_view selector,
+                absl::Span<const std::string> layers) {
+  return absl::c_any_of(layers, [&](const std::string& layer) {
+    return SelectsLayer(selector, layer);
+  });
+}
+
+size_t EditDistance(absl::string_view a, absl::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  absl::c_iota(row, 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(
+          row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+// A rule may name a layer that is never quantized, but not one that is absent.
+absl::Status CheckSelects(const Recipe::Rule& rule, const Candidates& found,
+                          absl::Span<Node* const> nodes) {
+  const auto is_selected = [&](const Candidate& layer) {
+    return Selects(rule, layer);
+  };
+  const auto is_named = [&](const Node* node) {
+    return SelectsAny(rule.select(), node->layers());
+  };
+  if (absl::c_any_of(found.layers, is_selected) ||
+      (!rule.exact() && absl::c_any_of(nodes, is_named))) {
+    return absl::OkStatus();
+  }
+  const auto nearest = absl::c_min_element(
+      found.layers, [&](const Candidate& a, const Candidate& b) {
+        return EditDistance(rule.select(), a.name) <
+               EditDistance(rule.select(), b.name);
+      });
+  return absl::NotFoundError(absl::StrCat(
+      "no layer is called \"", rule.select(), "\"",
+      nearest == found.layers.end()
+          ? ""
+          : absl::StrCat("; the nearest name is \"", nearest->name, "\"")));
+}
+
+Selection SelectFor(const Candidate& layer, const Recipe& recipe) {
+  Selection selection = {.reason = "the recipe keeps it in float"};
+  for (const Recipe::Rule& rule : recipe.layers()) {
+    if (!Selects(rule, layer)) continue;
+    selection.overrides.MergeFrom(rule.settings());
+    if (rule.settings().has_precision()) {
+      selection.reason = rule.note().empty() ? "as requested" : rule.note();
+    }
+    // A range replaces another whole, even where one of its ends is zero.
+    if (rule.settings().activations().has_range()) {
+      *selection.overrides.mutable_activations()->mutable_range() =
+          rule.settings().activations().range();
+    }
+  }
+  selection.settings = recipe.defaults();
+  if (selection.overrides.activations().has_range()) {
+    selection.settings.mutable_activations()->clear_range();
+  }
+  selection.settings.MergeFrom(selection.overrides);
+
+  const Precision asked = selection.precision();
+  if (!layer.obstacle.empty()) {
+    selection.KeepFloat(layer.obstacle);
+  } else if (!layer.has_weight()) {
+    if (asked != Settings::STATIC_INT8) selection.KeepFloat(selection.reason);
+  } else if (layer.is(Role::Kind::kRecurrent)) {
+    if (asked == Settings::STATIC_INT8) {
+      selection.settings.set_precision(Settings::DYNAMIC_INT8);
+    }
+  } else if (asked == Settings::DYNAMIC_INT8 && !layer.is_linear() &&
+             !selection.overrides.has_precision()) {
+    selection.KeepFloat("dynamic quantization leaves convolutions in float");
+  }
+  return selection;
+}
+
+}  // namespace
+
+void Selection::KeepFloat(std::string why) {
+  settings.set_precision(Settings::FLOAT);
+  reason = std::move(why);
+}
+
+bool Selects(const Recipe::Rule& rule, const Candidate& layer) {
+  return rule.exact() ? rule.select() == layer.name
+                      : SelectsAny(rule.select(), layer.layers);
+}
+
+absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,
+                                              const Candidates& found,
+                                              const Graph& graph) {
+  const std::vector<Node*> nodes = graph.AllNodes();
+  for (const Recipe::Rule& rule : recipe.layers()) {
+    ABSL_RETURN_IF_ERROR(CheckSelects(rule, found, nodes));
+  }
+  std::vector<Selection> selections;
+  for (const Candidate& layer : found.layers) {
+    selections.push_back(SelectFor(layer, recipe));
+  }
+  return selections;
+}
+
+}  // namespace graft::quantizer

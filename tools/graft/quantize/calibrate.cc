@@ -1,0 +1,52 @@
+// graft calibrate
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "graft/ir/status.h"
+#include "graft/quantizer/statistics.h"
+#include "graft/tools/graft/command.h"
+#include "graft/tools/graft/quantize/subject.h"
+#include "graft/tools/graft/terminal.h"
+#include "nlohmann/json.hpp"
+
+namespace graft::cli {
+namespace {
+
+class CalibrateCommand : public Command {
+ public:
+  Description Describe() override {
+    std::vector<Option> options = subject_.Options(/*needs_calibration=*/true);
+    options.push_back({"-o,--output", &output_path_,
+                       "Where to save the statistics", "FILE", true});
+    return {"calibrate",
+            "Record a model's ranges on one shard of data, for `graft quantize "
+            "--statistics`",
+            "graft calibrate model.pt2 --calibration shard1/ -o shard1.stats",
+            options};
+  }
+
+  absl::Status Run(Output output) override {
+    ABSL_RETURN_IF_ERROR(subject_.Load());
+    ABSL_ASSIGN_OR_RETURN(const Statistics statistics,
+                          subject_.Calibrate(*subject_.calibration()));
+    ABSL_RETURN_IF_ERROR(SaveStatistics(statistics, output_path_));
+    output.json["calls"] = statistics.calls();
+    output.json["tensors"] = statistics.tensors_size();
+    output.text = absl::StrFormat(
+        "Observed %d tensors in %d calls.\nWrote %s\n",
+        statistics.tensors_size(), statistics.calls(), Printable(output_path_));
+    return absl::OkStatus();
+  }
+
+ private:
+  Subject subject_;
+  std::string output_path_;
+};
+
+const bool kRegistered = RegisterCommand(std::make_unique<CalibrateCommand>());
+
+}  // namespace
+}  // namespace graft::cli
