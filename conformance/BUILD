@@ -88,3 +88,21 @@ graft_cc_test(
         "//third_party:libtorch",
     ],
 )
+
+graft_cc_test(
+    name = "ledger_test",
+    srcs = ["ledger_test.cc"],
+    data = [
+        "originals.txt",
+        "//conformance/freezing:ledger",
+        "//conformance/matcher:ledger",
+        "//conformance/mode:ledger",
+        "//conformance/module_freezing:ledger",
+        "//conformance/numeric_suite:ledger",
+        "//conformance/onednn:ledger",
+    ],
+    deps = [
+        ":corpus",
+        "//model/io:mapped_file",
+    ],
+)

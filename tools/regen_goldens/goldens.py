@@ -5,6 +5,10 @@ import difflib
 import gzip
 import importlib
 import json
+import math
+import pickle
+import pickletools
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,6 +28,7 @@ _VERSION = 1
 _TOLERANCE = 1e-5
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _DIFF_LINES = 12
+_FLOAT = re.compile(r"(\d+\.\d+(?:e[-+]?\d+)?)")
 
 
 def record(name: CaseName) -> Message:
@@ -110,24 +115,38 @@ def _file_differences(stored: bytes, fresh: bytes, where: str) -> Iterator[str]:
     if stored.startswith(_ZIP_SIGNATURE) and fresh.startswith(_ZIP_SIGNATURE):
         archives = fixtures.read_archive(stored), fixtures.read_archive(fresh)
         yield from _entry_differences(*archives, f"{where} ")
+    elif len(stored) == len(fresh) and _same_floats(stored, fresh):
+        return
     elif (stored_lines := _lines(stored)) and (fresh_lines := _lines(fresh)):
-        diff = list(difflib.unified_diff(stored_lines, fresh_lines, n=1, lineterm=""))
-        yield "\n".join([f"{where}:", *diff[2 : 2 + _DIFF_LINES]])
-    elif len(stored) != len(fresh):
-        yield f"{where}: {len(stored)} bytes against {len(fresh)}"
-    elif not _same_floats(stored, fresh):
-        yield f"{where}: the content differs"
+        if len(stored_lines) == len(fresh_lines):
+            pairs = zip(stored_lines, fresh_lines, strict=True)
+            fresh_lines = [old if _same_line(old, new) else new for old, new in pairs]
+        if diff := list(difflib.unified_diff(stored_lines, fresh_lines, n=1, lineterm="")):
+            yield "\n".join([f"{where}:", *diff[2 : 2 + _DIFF_LINES]])
+    else:
+        yield f"{where}: the content differs ({len(stored)} bytes against {len(fresh)})"
 
 
 def _lines(data: bytes) -> list[str]:
-    """Empty unless `data` is text."""
+    """Empty unless `data` is text or a pickle."""
     try:
+        if data.startswith(pickle.PROTO):
+            return [f"{code.name} {argument!r}" for code, argument, _ in pickletools.genops(data)]
         text = data.decode()
         if text.startswith('{"'):
             text = json.dumps(json.loads(text), indent=1)
     except ValueError:
         return []
     return [] if "\0" in text else text.splitlines()
+
+
+def _same_line(stored: str, fresh: str) -> bool:
+    """True if only the last digits of floats differ, as a calibrated scale's may."""
+    left, right = _FLOAT.split(stored), _FLOAT.split(fresh)
+    return left[::2] == right[::2] and all(
+        math.isclose(float(old), float(new), rel_tol=_TOLERANCE)
+        for old, new in zip(left[1::2], right[1::2], strict=True)
+    )
 
 
 def _same_floats(stored: bytes, fresh: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Run with: tools/python -m unittest tools.regen_goldens.regen_goldens_test"""
 
 import copy
+import pickle
 import unittest
 import warnings
 
@@ -40,6 +41,11 @@ class DifferencesTest(unittest.TestCase):
         self.assertEqual(_differences([weights, 0.1], [nearby, 0.1 + 1e-12]), "")
         archives = [fixtures.write_archive({"w": w.numpy().tobytes()}) for w in (weights, nearby)]
         self.assertEqual(_differences(*archives), "")
+
+    def test_a_float_in_code_or_in_a_pickle_is_compared_as_one(self) -> None:
+        for spell in (lambda x: f"quantize(x, {x}, 77)".encode(), lambda x: pickle.dumps([x], 2)):
+            self.assertEqual(_differences(spell(0.015318051), spell(0.01531805)), "")
+            self.assertIn("0.0154", _differences(spell(0.015318051), spell(0.0154)))
 
     def test_anything_else_is_named(self) -> None:
         one = torch.ones(2)
