@@ -129,8 +129,9 @@ TEST(Builder, RollsBackAndNeverReusesAnAttributeName) {
 TEST(Schema, ParsesMarksDefaultsAndContainers) {
   ASSERT_OK_AND_ASSIGN(
       const Schema schema,
-      ParseSchema(R"(my::f.x(Tensor(a! -> *)? t, Dict(str, int)(b) d, int[2] s=1, *, )"
-                  R"(str m="a, b)", ScalarType? k=4, ...) -> (Tensor(a)[], (int, int) p))"));
+      ParseSchema(
+          R"(my::f.x(Tensor(a! -> *)? t, Dict(str, int)(b) d, int[2] s=1, *, )"
+          R"(str m="a), b", ScalarType? k=4, ...) -> (Tensor(a)[], (int, int) p))"));
   EXPECT_EQ(schema.target, "my.f.x");
   ASSERT_EQ(schema.parameters.size(), 5U);
   EXPECT_EQ(schema.parameters[0].type, "Tensor?");
@@ -138,7 +139,7 @@ TEST(Schema, ParsesMarksDefaultsAndContainers) {
   EXPECT_THAT(schema.parameters[0].alias_sets, ElementsAre("a", "*"));
   EXPECT_EQ(schema.parameters[1].type, "Dict(str, int)");
   EXPECT_EQ(schema.parameters[2].default_value, Argument::Ints({1, 1}));
-  EXPECT_EQ(schema.parameters[3].default_value, Argument("a, b)"));
+  EXPECT_EQ(schema.parameters[3].default_value, Argument("a), b"));
   EXPECT_TRUE(schema.parameters[3].keyword_only);
   EXPECT_EQ(schema.parameters[4].default_value, Argument(DType::kInt64));
   EXPECT_TRUE(schema.variadic);

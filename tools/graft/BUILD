@@ -7,6 +7,8 @@ graft_cc_binary(
     srcs = ["main.cc"],
     # The argument parser is slow to compile, and runs once.
     copts = UNOPTIMIZED,
+    # Where the release archive has the libraries.
+    linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
     visibility = ["//visibility:public"],
     deps = [
         ":command",

@@ -1,0 +1,5 @@
+# buildifier: disable=native-sh-binary
+sh_binary(
+    name = "compile_commands_json",
+    srcs = ["compile_commands"],
+)

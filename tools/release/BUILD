@@ -1,0 +1,6 @@
+# buildifier: disable=native-sh-binary
+sh_binary(
+    name = "release",
+    srcs = ["archive.sh"],
+    data = ["//tools/graft"],
+)
