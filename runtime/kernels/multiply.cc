@@ -40,7 +40,7 @@ HWY_INLINE Integers MultiplyAdd(Integers a, Integers b, Integers sum) {
   const Integers pairs =
       hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b));
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  // Left to itself, GCC moves the sums around and runs out of registers.
+  // Left to itself, the compiler reorders the sums and runs out of registers.
   asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(pairs.raw));
   return sum;
 #else
@@ -68,18 +68,21 @@ class Tile {
     }
     const Word* panel = product.panel;
     for (int64_t run = 0; run < product.run_count; ++run) {
-      const Word* const* rows = product.rows + first_row;
-      int64_t k = product.runs[run];
-      const int64_t end = k + product.run_length;
-      for (; k + 2 <= end; k += 2, panel += 2 * kPanelWidth) {
+      // Counting up to 0 from the run's end saves a register.
+      int64_t k = -product.run_length;
+      const Word* ends[kRows];
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        ends[i] = product.rows[first_row + i];
+        Skip(ends[i], product.runs[run] + product.run_length);
+      }
+#pragma GCC unroll 1
+      for (; k < -1; k += 2) {
         prefetcher.Advance();
-        Step(rows, k, panel);
-        Step(rows, k + 1, panel + kPanelWidth);
+        Step(ends, k, panel);
+        Step(ends, k + 1, panel);
       }
-      if (k < end) {
-        Step(rows, k, panel);
-        panel += kPanelWidth;
-      }
+      if (k < 0) Step(ends, -1, panel);
     }
     if constexpr (!kInteger) ApplyEpilogue(product, first_row);
     ForEachSumAt(product.sums, product.sums_stride, first_row,
@@ -112,11 +115,12 @@ class Tile {
     });
   }
 
-  HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word* panel) {
+  HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word*& panel) {
     ForEachSum([&](V& sum, int row, int column) GRAFT_INLINE_LAMBDA {
       sum = MultiplyAdd(hn::BitCast(kTag, hn::Set(kF32, rows[row][k])),
                         Load(panel + column), sum);
     });
+    panel += kPanelWidth;
   }
 
   HWY_INLINE void ApplyEpilogue(const PanelProduct& product,
