@@ -126,6 +126,7 @@ graft_cc_test(
         "//ir:status",
         "//model:model_file",
         "//model:tensor_file",
+        "//model/io:testing",
         "//numeric_suite/testing:models",
         "//quantizer:quantize",
         "//runtime:interpreter",

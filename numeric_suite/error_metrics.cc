@@ -23,17 +23,17 @@ namespace {
 constexpr int64_t kLanes = 4;
 
 struct LaneSums {
-  std::array<double, kLanes> xx = {};
-  std::array<double, kLanes> yy = {};
-  std::array<double, kLanes> noise = {};
-  std::array<double, kLanes> peak = {};  // The largest squared difference.
+  std::array<double, kLanes> xx;
+  std::array<double, kLanes> yy;
+  std::array<double, kLanes> noise;
+  std::array<double, kLanes> peak;  // The largest squared difference.
 };
 
 #if defined(__x86_64__)
 [[gnu::target_clones("avx2", "default")]]
 #endif
 LaneSums SumInLanes(const float* xs, const float* ys, int64_t size) {
-  LaneSums sums;
+  LaneSums sums = {};
   for (int64_t i = 0; i < size; i += kLanes) {
     for (int64_t lane = 0; lane < kLanes; ++lane) {
       const double x = xs[i + lane];

@@ -12,20 +12,11 @@
 #include "graft/numeric_suite/pairing/weights.h"
 
 namespace graft::pairing {
-namespace {
-
-std::vector<Value*> Reads(const Node& node) {
-  std::vector<Value*> values = CapturedValues(node);
-  values.insert(values.begin(), node.operands().begin(), node.operands().end());
-  return values;
-}
-
-}  // namespace
 
 Dataflow::Dataflow(const Graph& graph)
     : graph_(&graph),
       effects_(graph),
-      variable_(graph.value_id_limit()),
+      data_(graph.value_id_limit()),
       returned_(graph.value_id_limit()),
       readers_(graph.value_id_limit()),
       weights_(graph.node_id_limit()) {
@@ -34,15 +25,17 @@ Dataflow::Dataflow(const Graph& graph)
       for (const Value* value : InputsOf(*node)) returned_[value->id()] = true;
       continue;
     }
-    const bool variable = node->kind() == NodeKind::kPlaceholder ||
-                          (node->kind() == NodeKind::kGetAttr &&
-                           node->result()->type().is_tensor() &&
-                           effects_.IsWritten(*node->result())) ||
-                          absl::c_any_of(Reads(*node), [&](const Value* value) {
-                            return variable_[value->id()];
-                          });
-    if (!variable) continue;
-    for (const Value* result : node->results()) variable_[result->id()] = true;
+    const bool is_state = node->kind() == NodeKind::kGetAttr &&
+                          node->result()->type().is_tensor() &&
+                          effects_.IsWritten(*node->result());
+    weights_[node->id()] = WeightsOf(*node);
+    if (node->kind() != NodeKind::kPlaceholder && !is_state &&
+        weights(*node).empty() && InputsOf(*node).empty()) {
+      continue;
+    }
+    for (const Value* result : node->results()) {
+      data_[result->id()] = MayHoldTensors(*result);
+    }
     if (node->kind() == NodeKind::kPlaceholder ||
         node->kind() == NodeKind::kGetAttr || IsConversion(*node) ||
         absl::StrContains(node->op(), "choose_qparams") ||
@@ -52,7 +45,6 @@ Dataflow::Dataflow(const Graph& graph)
       continue;
     }
     calls_.push_back(node);
-    weights_[node->id()] = WeightsOf(*node);
     for (const std::string& layer : node->layers()) {
       by_layer_[layer].push_back(node);
     }
@@ -63,18 +55,16 @@ Dataflow::Dataflow(const Graph& graph)
   }
 }
 
-bool Dataflow::IsData(const Value& value) const {
-  return variable_[value.id()] && MayHoldTensors(value);
-}
-
 const Value* Dataflow::Origin(const Value* value) {
   while (IsConversion(*value->node())) value = value->node()->arg(0).value();
   return value;
 }
 
 std::vector<const Value*> Dataflow::InputsOf(const Node& call) const {
+  std::vector<Value*> reads = CapturedValues(call);
+  reads.insert(reads.begin(), call.operands().begin(), call.operands().end());
   std::vector<const Value*> inputs;
-  for (const Value* value : Reads(call)) {
+  for (const Value* value : reads) {
     if (IsData(*value)) inputs.push_back(Origin(value));
   }
   return inputs;

@@ -27,8 +27,8 @@ class Dataflow {
 
   // The calls that compute tensors from the model's inputs or state, in order.
   const Nodes& calls() const { return calls_; }
-  // True for tensors that depend on the model's inputs or state.
-  bool IsData(const Value& value) const;
+  // False for constants, and for what depends only on them and on sizes.
+  bool IsData(const Value& value) const { return data_[value.id()]; }
   // What `value` was before any conversions.
   static const Value* Origin(const Value* value);
   // The origins of the data that `call` reads.
@@ -46,7 +46,7 @@ class Dataflow {
   Effects effects_;
   Nodes calls_;
   // By the id of a value, and of a node.
-  std::vector<bool> variable_;
+  std::vector<bool> data_;
   std::vector<bool> returned_;
   std::vector<Nodes> readers_;
   std::vector<Weights> weights_;

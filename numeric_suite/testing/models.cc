@@ -56,7 +56,7 @@ std::string NetworkText(int layers, bool convolutional, bool residual) {
     std::string result = absl::StrCat("%y", i);
     if (residual && i % 2 == 1) {
       absl::SubstituteAndAppend(
-          &text, "%s$0 = aten.add(%y$0, %h$1) @\"add$0\"\n", i, i - 1);
+          &text, "%s$0 = aten.add.Tensor(%y$0, %h$1) @\"add$0\"\n", i, i - 1);
       result = absl::StrCat("%s", i);
     }
     absl::SubstituteAndAppend(&text, "%h$0 = aten.relu_($1) @\"relu$2\"\n",

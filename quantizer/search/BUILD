@@ -45,6 +45,7 @@ graft_cc_test(
         ":holdout",
         ":search",
         "//ir:status",
+        "//model/io:testing",
         "//numeric_suite/testing:models",
         "//quantizer:calibrate",
         "//quantizer:prepare",

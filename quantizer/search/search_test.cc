@@ -11,6 +11,7 @@
 
 #include "graft/ir/status.h"
 #include "graft/ir/testing.h"
+#include "graft/model/io/testing.h"
 #include "graft/numeric_suite/testing/models.h"
 #include "graft/quantizer/calibrate.h"
 #include "graft/quantizer/prepare.h"
@@ -20,10 +21,8 @@
 namespace graft {
 namespace {
 
-using ::absl_testing::StatusIs;
 using test::PlantedOutlier;
 using test::RandomInputs;
-using ::testing::_;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -161,7 +160,7 @@ TEST(HoldOut, SplitsCallsOrElseRows) {
   ASSERT_OK_AND_ASSIGN(const Holdout rows, SplitOf(1, 5));
   EXPECT_THAT(Contents(rows.calibration), ElementsAre(0, 2, 4, 0, 2));
   EXPECT_THAT(Contents(rows.validation), ElementsAre(1, 3, 1, 3, 1));
-  EXPECT_THAT(SplitOf(1, 1), StatusIs(_, HasSubstr("two examples")));
+  EXPECT_THAT(SplitOf(1, 1), FailsWith("two examples"));
 }
 
 }  // namespace
