@@ -29,7 +29,8 @@ absl::Status CheckCalleesAreFixed(const EntryPoint& entry) {
     } else if (node.kind() == c10::prim::SetAttr) {
       const std::string& name = node.s(c10::attr::name);
       const auto& owner = node.input(0)->type()->expectRef<c10::ClassType>();
-      if (owner.getAttribute(name)->kind() == c10::TypeKind::InterfaceType) {
+      if (owner.is_module() &&
+          owner.getAttribute(name)->kind() == c10::TypeKind::InterfaceType) {
         fault = absl::StrCat("assigns '", name,
                              "' (SetAttr on an interface type); branch between "
                              "the modules instead");

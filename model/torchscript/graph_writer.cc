@@ -277,7 +277,9 @@ class GraphWriter {
                        schema.returns().size()));
     for (size_t i = 0; i < schema.returns().size(); ++i) {
       c10::TypePtr type = schema.returns()[i].type();
-      if (type->hasFreeVariables() && i < node.results().size()) {
+      const bool generic =
+          type->hasFreeVariables() || type->kind() == c10::TypeKind::AnyType;
+      if (generic && i < node.results().size()) {
         type = types_.Find(node.result(i)->type());
       }
       if (!type || type->hasFreeVariables()) return NotExpressible(node);

@@ -39,7 +39,11 @@ bool IsQuery(const jit::Node& node) {
 }
 
 bool IsCheck(jit::Node& node) {
-  if (node.kind() != prim::If || !node.outputs().empty()) return false;
+  if (node.kind() != prim::If || !node.outputs().empty() ||
+      node.blocks()[1]->return_node()->prev() !=
+          node.blocks()[1]->param_node()) {
+    return false;
+  }
   const jit::Node* raise = node.blocks()[0]->return_node()->prev();
   const jit::Node* test = node.input()->node();
   if (raise->kind() != prim::RaiseException || test->kind() != aten::ne ||

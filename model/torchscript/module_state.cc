@@ -122,7 +122,10 @@ bool CanBeConstant(const c10::IValue& value) {
 
 c10::IValue AsConstant(const c10::IValue& value) {
   c10::IValue constant = Detached(value);
-  if (!constant.isObject() || constant.isCustomClass()) return constant;
+  if (!constant.isObject() ||
+      constant.toObjectRef().is_weak_compilation_ref()) {
+    return constant;
+  }
   return constant.toObjectRef().copy_to_weak_compilation_ref();
 }
 

@@ -82,6 +82,12 @@ Kernel ForkKernel(const Node& node, const c10::TypePtr& type) {
 
 absl::StatusOr<Kernel> ScriptKernel(const Node& node, const TypeTable& types) {
   const std::string& target = node.target();
+  // LibTorch's operator of this name takes the class for the message.
+  if (node.op() == "prim.RaiseException") {
+    return [](Stack& stack, BlockRunner) {
+      return absl::InvalidArgumentError(stack[0].toStringRef());
+    };
+  }
   if (!IsScriptPrimitive(node) || target == "prim.If" ||
       target == "prim.Loop") {
     return Kernel();

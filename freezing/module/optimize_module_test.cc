@@ -1,0 +1,106 @@
+#include "graft/freezing/module/optimize_module.h"
+
+#include <ATen/ops/rand.h>
+#include <ATen/ops/randn.h>
+
+#include <optional>
+#include <string>
+
+#include "graft/freezing/module/freeze_module.h"
+#include "graft/ir/testing.h"
+#include "graft/model/torchscript/class_factory.h"
+
+namespace graft {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+// In training mode.
+jit::Module ConvBatchNorm() {
+  jit::Module module("__torch__.Block");
+  module.register_attribute("training", c10::BoolType::get(), true);
+  module.register_parameter("weight", at::randn({3, 2, 1, 1}), false);
+  module.register_parameter("offset", at::randn({1}).requires_grad_(), false);
+  module.register_buffer("mean", at::randn({3}));
+  module.register_buffer("variance", at::rand({3}).add(0.5));
+  module.define(R"(
+def features(self, x):
+  y = torch.conv2d(x, self.weight)
+  y = torch.batch_norm(y, None, None, self.mean, self.variance, self.training,
+                       0.1, 1e-5, False)
+  return torch.dropout(y, 0.5, self.training)
+def forward(self, x):
+  return self.features(x).relu() + self.offset
+)");
+  return module;
+}
+
+std::string CodeOf(const jit::Module& module, const std::string& method) {
+  return module.get_method(method).graph()->toString(false);
+}
+
+TEST(OptimizeModuleTest, FoldsEveryKeptMethodAndLeavesTheSourceTraining) {
+  jit::Module module = ConvBatchNorm();
+  FoldReport report;
+  ASSERT_OK_AND_ASSIGN(jit::Module fast,
+                       OptimizeForInference(module, {.preserve = {"features"}},
+                                            Storage::kCopy, &report));
+  EXPECT_TRUE(module.is_training());
+  EXPECT_EQ(report.fired["fold_conv_batch_norm"], 2);
+  module.eval();
+  const at::Tensor x = at::randn({2, 2, 3, 3});
+  for (const char* method : {"forward", "features"}) {
+    EXPECT_THAT(CodeOf(fast, method), Not(HasSubstr("prim::GetAttr")));
+    EXPECT_THAT(CodeOf(fast, method), Not(HasSubstr("aten::dropout")));
+    const at::Tensor actual = fast.run_method(method, x).toTensor();
+    EXPECT_FALSE(actual.requires_grad());
+    EXPECT_TRUE(
+        actual.allclose(module.run_method(method, x).toTensor(), 1e-4, 1e-5));
+  }
+}
+
+TEST(OptimizeModuleTest, OnlySharingFollowsTheSource) {
+  for (const Storage storage : {Storage::kCopy, Storage::kShare}) {
+    jit::Module module = ConvBatchNorm();
+    module.eval();
+    ASSERT_OK_AND_ASSIGN(jit::Module frozen, Freeze(module, {}, storage));
+    const at::Tensor x = at::randn({1, 2, 1, 1});
+    const at::Tensor before = frozen.forward({x}).toTensor();
+    module.attr("offset").toTensor().detach().add_(1);
+    EXPECT_EQ(frozen.forward({x}).toTensor().equal(before),
+              storage == Storage::kCopy);
+  }
+}
+
+TEST(FreezeModuleTest, KeptClassesOutliveTheSource) {
+  std::optional<jit::Module> frozen;
+  {
+    jit::Module module("__torch__.Root");
+    module.register_module("block", ConvBatchNorm());
+    module.define("def forward(self, x):\n  return self.block.forward(x)\n");
+    ASSERT_OK_AND_ASSIGN(frozen, FreezeModule(module, {.preserve = {"block"}}));
+  }
+  const c10::IValue y = frozen->attr("block").toModule().run_method(
+      "features", at::randn({2, 2, 1, 1}));
+  EXPECT_THAT(y.toTensor().sizes(), ElementsAre(2, 3, 1, 1));
+}
+
+TEST(FreezeModuleTest, HooksOfTheRootStayWithWhatTheyRead) {
+  jit::Module module = ConvBatchNorm();
+  module.eval();
+  module.define(
+      "def count(self, inputs: Tuple[Tensor]):\n  self.mean.add_(1)\n");
+  jit::Function* hook = module.type()->findMethod("count");
+  module.type()->unsafeRemoveMethod("count");
+  module.type()->addForwardPreHook(hook);
+  ASSERT_OK_AND_ASSIGN(const jit::Module frozen, Freeze(module));
+  EXPECT_TRUE(frozen.hasattr("mean"));
+  ASSERT_EQ(HooksOf(*frozen.type()).size(), 1);
+  EXPECT_THAT(BodyOf(*HooksOf(*frozen.type())[0]).toString(),
+              HasSubstr("aten::add_"));
+}
+
+}  // namespace
+}  // namespace graft
