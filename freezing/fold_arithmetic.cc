@@ -132,20 +132,21 @@ Rules ArithmeticRules(FrozenPass pass,
       arithmetic.targets.push_back(absl::StrCat("aten.", name, overload));
     }
   }
-  return MakeRules(
-      pass,
-      {R"(graph(%x, %k) {
+  return MakeRules(pass,
+                   {R"(graph(%x, %k) {
                          %layer = conv(%x)
                          %y = arithmetic(%layer, %k)
                          return %y
                        })",
-       R"(graph(%x, %k) {
+                    R"(graph(%x, %k) {
                          %layer = conv(%x)
                          %y = arithmetic(%k, %layer)
                          return %y
                        })"},
-      {.families = {Convolutions(), arithmetic}, .shared = {"layer"}},
-      std::bind_front(Fold, context));
+                   {.families = {Convolutions(), arithmetic},
+                    .where = {{"k", IsConstant()}},
+                    .shared = {"layer"}},
+                   std::bind_front(Fold, context));
 }
 
 }  // namespace

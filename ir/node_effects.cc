@@ -192,24 +192,24 @@ bool IsPurePythonFunction(absl::string_view target) {
 // Control flow, and what builds containers or takes them apart.
 bool OnlyPassesValuesOn(absl::string_view op) {
   if (absl::ConsumePrefix(&op, "higher_order.")) {
-    return IsOneOf(
-        op, {"associative_scan", "cond", "hints_wrapper", "invoke_subgraph",
-             "map_impl", "scan", "strict_mode", "while_loop", "wrap",
-             "wrap_with_autocast", "wrap_with_set_grad_enabled"});
+    return IsOneOf(op, {"associative_scan", "hints_wrapper", "invoke_subgraph",
+                        "map_impl", "scan", "strict_mode", "while_loop", "wrap",
+                        "wrap_with_autocast", "wrap_with_set_grad_enabled"});
   }
   if (absl::ConsumePrefix(&op, "prim.")) {
     return IsOneOf(
-        op,
-        {"Constant", "ConstantChunk", "CreateObject", "DictConstruct",
-         "EnumName", "EnumValue", "If", "ListConstruct", "ListUnpack", "Loop",
-         "TupleConstruct", "TupleIndex", "TupleSlice", "TupleUnpack",
-         "Uninitialized", "isinstance", "tolist", "unchecked_cast"});
+        op, {"Constant", "ConstantChunk", "CreateObject", "DictConstruct",
+             "EnumName", "EnumValue", "ListConstruct", "ListUnpack", "Loop",
+             "TupleConstruct", "TupleIndex", "TupleSlice", "TupleUnpack",
+             "Uninitialized", "isinstance", "tolist", "unchecked_cast"});
   }
   return op == "operator.getitem" || op == "operator.pos";
 }
 
 NodeEffects CallEffects(const Node& node) {
   if (node.kind() != NodeKind::kCallFunction) return Barrier(node);
+  // A branch returns what its blocks do, never its condition.
+  if (node.op() == "prim.If" || node.op() == "higher_order.cond") return {};
   if (OnlyPassesValuesOn(node.op())) return {.aliases = MutableOperands(node)};
   if (node.schema() != nullptr) return OperatorEffects(node, *node.schema());
   if (IsPurePythonFunction(node.target())) return {};
