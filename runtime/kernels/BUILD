@@ -20,7 +20,8 @@ graft_cc_library(
     srcs = ["parallel.cc"],
     hdrs = ["parallel.h"],
     copts = ["-fopenmp"],
-    linkopts = ["-lgomp"],
+    linkopts = ["-lomp"],
+    linkstatic = True,
 )
 
 graft_cc_library(
