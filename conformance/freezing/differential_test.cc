@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graft/conformance/freezing/random_network.h"
 #include "graft/conformance/trial.h"
@@ -20,6 +22,12 @@ namespace {
 
 constexpr uint32_t kNetworks = 400;
 constexpr double kTolerance = 1e-4;
+
+absl::StatusOr<Values> Expected(const Model& original) {
+  ABSL_ASSIGN_OR_RETURN(const Interpreter oracle,
+                        Interpreter::Create(original));
+  return oracle.Run(DeepCopy(*original.sample_inputs()));
+}
 
 template <typename Runner>
 absl::Status Agrees(const Model& model, const Values& inputs,
@@ -40,9 +48,7 @@ TEST(DifferentialTest, OriginalFrozenAndTunedAgree) {
     SCOPED_TRACE(
         absl::StrCat("seed ", seed, "\n", PrintGraph(original.graph())));
     const Values& inputs = *original.sample_inputs();
-    ASSERT_OK_AND_ASSIGN(const Interpreter oracle,
-                         Interpreter::Create(original));
-    ASSERT_OK_AND_ASSIGN(const Values expected, oracle.Run(DeepCopy(inputs)));
+    ASSERT_OK_AND_ASSIGN(const Values expected, Expected(original));
 
     ASSERT_OK_AND_ASSIGN(Model frozen, original.Clone());
     ASSERT_OK_AND_ASSIGN(const FoldReport report, Freeze(frozen));
@@ -71,6 +77,29 @@ TEST(DifferentialTest, OriginalFrozenAndTunedAgree) {
     EXPECT_GE(fired[name], 10) << "the networks hardly exercise " << name;
   }
   EXPECT_GE(refusals, 10);
+}
+
+// Only TorchScript can test a rank at run time. Any other graph must decline.
+TEST(DifferentialTest, UnknownShapesAreNotAssumed) {
+  std::set<std::string> declined;
+  for (uint32_t seed = 0; seed < kNetworks / 2 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(absl::StrCat("seed ", seed));
+    ASSERT_OK_AND_ASSIGN(Model model, RandomNetwork(seed));
+    const Values inputs = *model.sample_inputs();
+    ASSERT_OK_AND_ASSIGN(const Values expected, Expected(model));
+    for (const Node* node : model.graph().AllNodes()) {
+      if (node->kind() == NodeKind::kGetAttr) continue;
+      for (Value* result : node->results()) result->set_type(Type::Tensor());
+    }
+    ASSERT_OK_AND_ASSIGN(const FoldReport report, Freeze(model));
+    EXPECT_OK(Agrees<Interpreter>(model, inputs, expected));
+    for (const auto& [rule, layer, reason] : report.refusals) {
+      if (absl::StrContains(reason, "rank")) declined.insert(rule);
+    }
+  }
+  EXPECT_THAT(declined, testing::UnorderedElementsAre(
+                            "fold_conv_batch_norm", "fold_linear_batch_norm",
+                            "fold_conv_add_or_sub", "fold_conv_mul_or_div"));
 }
 
 }  // namespace
