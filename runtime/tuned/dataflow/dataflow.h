@@ -111,6 +111,14 @@ struct Concat {
   int64_t axis = 0;
 };
 
+// choose_qparams. Its outputs are the scale, a double, and the zero point, an
+// int64.
+struct RangeChoice {
+  int32_t min = 0;
+  int32_t max = 0;
+  float smallest_scale = 0;
+};
+
 // A node that LibTorch runs.
 struct Fallback {
   NodeCall call;
@@ -137,10 +145,10 @@ struct Operation {
   }
 
   std::variant<Pointwise, Copy, Layer, BatchedMatmul, Pooling, LayerNorm,
-               Attention, Concat, Fallback>
+               Attention, Concat, RangeChoice, Fallback>
       what = {};
   std::vector<Operand> inputs = {};
-  std::vector<int> outputs = {};  // Arrays; only a fallback has several.
+  std::vector<int> outputs = {};  // Arrays.
   // Applied to the result. A layer has at most an addition and an activation.
   std::vector<Stage> stages = {};
   // If set, the result is then rounded to 8 bits.

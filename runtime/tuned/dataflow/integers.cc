@@ -188,6 +188,27 @@ std::vector<Operation> SplitPerToken(Dataflow& dataflow, const Usage& usage,
           std::move(rescale)};
 }
 
+// Gives `operation` a tuned kernel if it is choose_qparams on floats.
+void TuneRangeChoice(const Dataflow& dataflow, Operation& operation) {
+  if (operation.As<Fallback>() == nullptr) return;
+  const Node& node = *operation.nodes.front();
+  if (node.target() != "quantized_decomposed.choose_qparams.tensor") return;
+  const Operand& source = operation.inputs.front();
+  const std::optional<int64_t> min = node.arg(1).AsInt();
+  const std::optional<int64_t> max = node.arg(2).AsInt();
+  const double epsilon = node.arg(3).AsNumber().value_or(0);
+  if (dataflow.arrays[source.array].dtype != at::kFloat || !min || !max ||
+      *min < -128 || *min >= *max || *max > 255 || !(epsilon > 0) ||
+      operation.outputs.size() != 2 ||
+      dataflow.arrays[operation.outputs[0]].dtype != at::kDouble ||
+      dataflow.arrays[operation.outputs[1]].dtype != at::kLong) {
+    return;
+  }
+  operation.what =
+      RangeChoice{static_cast<int32_t>(*min), static_cast<int32_t>(*max),
+                  static_cast<float>(epsilon)};
+}
+
 }  // namespace
 
 void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
@@ -212,6 +233,7 @@ void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
     if (parts.empty()) operations.push_back(operation);
     for (Operation& part : parts) operations.push_back(std::move(part));
   }
+  for (Operation& operation : operations) TuneRangeChoice(dataflow, operation);
   dataflow.operations = std::move(operations);
   RemoveDeadOperations(dataflow);
 }

@@ -15,6 +15,7 @@
 #include "graft/runtime/tuned/lowering/onednn.h"
 #include "graft/runtime/tuned/lowering/program_builder.h"
 #include "graft/runtime/tuned/simd/pooling.h"
+#include "graft/runtime/tuned/simd/range.h"
 
 namespace graft::tuned {
 namespace {
@@ -124,6 +125,25 @@ class Lowering {
           kernel.Run(data[0], data[1]);
           return absl::OkStatus();
         });
+    return absl::OkStatus();
+  }
+
+  absl::Status operator()(const RangeChoice& choice) {
+    const Place source = Input(0);
+    const Place floats = builder_.Dense(source, source.geometry.order());
+    std::vector<Place> outputs;
+    for (const int output : operation_.outputs) {
+      outputs.push_back(builder_.Allocate(output, RowMajor(result_.rank())));
+    }
+    builder_.Emit(Describe("quantize", "range"), {floats}, outputs,
+                  [choice, count = floats.geometry.count()](void* const* data) {
+                    const kernels::Quantization chosen = ChooseQuantization(
+                        static_cast<float*>(data[0]), count, choice.min,
+                        choice.max, choice.smallest_scale);
+                    *static_cast<double*>(data[1]) = chosen.scale;
+                    *static_cast<int64_t*>(data[2]) = chosen.zero_point;
+                    return absl::OkStatus();
+                  });
     return absl::OkStatus();
   }
 

@@ -9,12 +9,14 @@ graft_cc_library(
         "copy.cc",
         "pointwise.cc",
         "pooling.cc",
+        "range.cc",
     ],
     hdrs = [
         "copy.h",
         "format.h",
         "pointwise.h",
         "pooling.h",
+        "range.h",
     ],
     copts = ["-O2"],
     deps = [

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
 #include "graft/ir/testing.h"
+#include "graft/model/constants.h"
 #include "graft/runtime/interpreter.h"
 #include "graft/runtime/tuned/tests/testing.h"
 
@@ -181,6 +182,29 @@ TEST(ControlFlowTest, BranchesOnShapesCostNothing) {
     }
     return %z)"))),
               ElementsAre("convolution"));
+}
+
+TEST(ControlFlowTest, AScriptedBatchNormFollowsItsTrainingFlag) {
+  for (const bool training : {false, true}) {
+    Model model = MakeModel(AfterConvolution(R"(
+      %training: b8[] = get_attr buffer "training"
+      %mean: f32[8] = get_attr buffer "mean"
+      %variance: f32[8] = get_attr buffer "variance"
+      %flag: bool = prim.If(%training) {
+        return True
+      } {
+        return False
+      }
+      %z = aten.batch_norm(%y, None, None, %mean, %variance, %flag, 0.1, 1e-5, False)
+      %shifted = aten.add.Tensor(%mean, 1)
+      return %z, %shifted)"));
+    Value* flag = model.graph().FindValue("training");
+    flag->set_type(Type::Of(Type::Kind::kBool));
+    model.graph().SetAttribute(
+        flag->node(), {Attribute::Role::kBuffer, MakePayload(training)});
+    const Plan plan = ExpectAgreement(model);
+    EXPECT_EQ(plan.Count(PlanStep::Kind::kFallback) > 0, training);
+  }
 }
 
 TEST(ControlFlowTest, ABranchThatCannotBePlannedIsUndone) {

@@ -143,7 +143,7 @@ TEST(Int8Test, DynamicRangesAreFoundOnEachCall) {
     return %y
   })");
   const Plan plan = ExpectAgreement(model);
-  EXPECT_EQ(plan.steps.size(), 2) << plan.ToString();
+  EXPECT_THAT(Steps(plan), ElementsAre("quantize", "matmul"));
   EXPECT_EQ(IntegerSteps(plan), 1);
 
   ASSERT_OK_AND_ASSIGN(const Engine engine, Engine::Create(model));
@@ -151,6 +151,24 @@ TEST(Int8Test, DynamicRangesAreFoundOnEachCall) {
   ASSERT_OK_AND_ASSIGN(const Values small, engine.Run({x}));
   ASSERT_OK_AND_ASSIGN(const Values large, engine.Run({x.mul(64)}));
   EXPECT_TRUE(large[0].toTensor().allclose(small[0].toTensor().mul(64)));
+}
+
+TEST(Int8Test, ChoosesExactlyTheReferenceParameters) {
+  for (const char* bounds : {"0, 255, 1e-7, u8", "-128, 127, 0.001, i8"}) {
+    const Model model = MakeModel(absl::Substitute(R"(graph(%x) {
+      %s, %z = quantized_decomposed.choose_qparams.tensor(%x, $0)
+      return %s, %z
+    })",
+                                                   bounds));
+    for (const at::Tensor& x :
+         {Noise({3}), Noise({301, 700}), Noise({9, 5}).abs().t(),
+          Noise({77}).abs().neg(), Noise({8, 8}).select(1, 2),
+          Noise({20}).mul(0)}) {
+      EXPECT_THAT(
+          Kernels(ExpectAgreement(model, {.tolerance = 0, .inputs = {x}})),
+          ElementsAre("quantize"));
+    }
+  }
 }
 
 TEST(Int8Test, EachTokenMayHaveItsOwnScale) {

@@ -21,7 +21,11 @@ graft_cc_library(
 
 graft_cc_library(
     name = "method_facts",
-    srcs = ["method_facts.cc"],
+    srcs = [
+        "method_facts.cc",
+        "written_state.cc",
+        "written_state.h",
+    ],
     hdrs = ["method_facts.h"],
     deps = [
         ":operators",

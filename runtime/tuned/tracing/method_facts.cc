@@ -12,6 +12,7 @@
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 #include "graft/runtime/tuned/tracing/operators.h"
+#include "graft/runtime/tuned/tracing/written_state.h"
 
 namespace graft::tuned {
 namespace {
@@ -46,17 +47,6 @@ bool GivesVaryingNumbers(const Node& node) {
           absl::c_any_of(node.operands(), [](const Value* read) {
             return read->type().is_tensor();
           }));
-}
-
-void AddWrittenStorages(const Graph& graph, const Effects& effects,
-                        absl::flat_hash_set<const void*>& storages) {
-  for (const Node* node : graph.AllNodes()) {
-    if (node->kind() == NodeKind::kGetAttr &&
-        node->attribute().payload != nullptr &&
-        effects.IsWritten(*node->result())) {
-      storages.insert(node->attribute().payload->storage());
-    }
-  }
 }
 
 }  // namespace
@@ -98,10 +88,11 @@ void MethodFacts::FindConstants(const Model& model, const Effects& effects) {
     bool constant = false;
     if (node->kind() == NodeKind::kGetAttr) {
       const Attribute& attribute = node->attribute();
-      constant = !effects.IsWritten(*node->result()) &&
-                 !written.contains(attribute.payload->storage()) &&
+      const c10::IValue& content = *AttributeValue(*node->result());
+      // The model's owner may edit a list or an object between calls.
+      constant = !written.contains(attribute.payload->storage()) &&
                  (attribute.role == Attribute::Role::kConstant ||
-                  AttributeValue(*node->result())->isTensor());
+                  content.isTensor() || !content.isPtrType());
     } else {
       constant = !node->results().empty() && IsFunction(*node) &&
                  absl::c_all_of(
