@@ -8,6 +8,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -18,6 +19,25 @@ namespace graft::quantizer {
 namespace {
 
 using proto::Settings;
+
+// A transformer's activations have a few channels that dwarf the rest, and
+// would leave the rest only a few steps of a static scale.
+constexpr double kTransformerSmoothing = 0.5;
+
+bool IsTransformer(absl::Span<Node* const> nodes) {
+  const auto calls = [&](absl::string_view part) {
+    return absl::c_any_of(nodes, [&](const Node* node) {
+      return node->kind() == NodeKind::kCallFunction &&
+             absl::StrContains(node->target(), part);
+    });
+  };
+  return calls("attention") || (calls("softmax") && calls("layer_norm"));
+}
+
+bool TakesDefaultSmoothing(const Candidate& layer, const Settings& settings) {
+  return layer.is_linear() && settings.precision() == Settings::STATIC_INT8 &&
+         !settings.has_smoothing() && !settings.activations().has_range();
+}
 
 bool SelectsAny(absl::string_view selector,
                 absl::Span<const std::string> layers) {
@@ -120,9 +140,14 @@ absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,
   for (const Recipe::Rule& rule : recipe.layers()) {
     ABSL_RETURN_IF_ERROR(CheckSelects(rule, found, nodes));
   }
+  const bool transformer = IsTransformer(nodes);
   std::vector<Selection> selections;
   for (const Candidate& layer : found.layers) {
-    selections.push_back(SelectFor(layer, recipe));
+    Selection& selection = selections.emplace_back(SelectFor(layer, recipe));
+    if (transformer && TakesDefaultSmoothing(layer, selection.settings)) {
+      selection.settings.set_smoothing(kTransformerSmoothing);
+      selection.overrides.set_smoothing(kTransformerSmoothing);
+    }
   }
   return selections;
 }

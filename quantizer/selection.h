@@ -18,7 +18,7 @@ struct Selection {
   Precision precision() const { return settings.precision(); }
   void KeepFloat(std::string why);
 
-  proto::Settings overrides;  // From the rules alone.
+  proto::Settings overrides;  // How it differs from the defaults.
   // Over the defaults, with a precision that the layer can have.
   proto::Settings settings;
   std::string reason;  // Why it is in float.
