@@ -16,10 +16,12 @@
   GRAFT_ASSERT_OK_AND_ASSIGN(GRAFT_JOIN(status_or_, __LINE__), declaration, \
                              expression)
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarations.
 #define GRAFT_ASSERT_OK_AND_ASSIGN(status_or, declaration, expression) \
   auto status_or = (expression);                                       \
   ASSERT_TRUE(status_or.ok()) << status_or.status();                   \
   declaration = *std::move(status_or)
+// NOLINTEND(bugprone-macro-parentheses)
 
 #define GRAFT_JOIN(a, b) GRAFT_JOIN_EXPANDED(a, b)
 #define GRAFT_JOIN_EXPANDED(a, b) a##b

@@ -33,7 +33,7 @@ while read line; do
   [[ "$line" == "graft "* ]] || continue
   bash -c "$line" >out 2>err </dev/null || fail "README: $line"
   commands=$((commands + 1))
-done <"$runfiles/README.md"
+done < <(awk '/^```/ { inside = $0 == "```sh" } inside' "$runfiles/README.md")
 ((commands >= 5)) || fail "the README has only $commands commands"
 
 for command in bench compare freeze inspect match mode optimize quantize rewrite run; do

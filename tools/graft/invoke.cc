@@ -1,6 +1,7 @@
 #include "graft/tools/graft/invoke.h"
 
 #include <ATen/Parallel.h>
+#include <c10/util/Exception.h>
 #include <dlfcn.h>
 #include <torch/headeronly/version.h>
 
@@ -8,6 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "graft/ir/status.h"
@@ -19,6 +21,15 @@ namespace graft::cli {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+
+// Shows LibTorch's warnings as graft's own. Its notices of deprecation are for
+// whoever wrote the model, and would bury an error.
+class WarningPrinter : public c10::WarningHandler {
+ public:
+  void process(const c10::Warning& warning) override {
+    if (!absl::StrContains(warning.msg(), "deprecated")) Warn(warning.msg());
+  }
+};
 
 absl::Status Prepare(const CommonOptions& options) {
   // `bazel run` starts a program in its runfiles.
@@ -61,6 +72,8 @@ std::vector<Option> CommonOptions::Describe() {
 
 int Invoke(Command& command, const CommonOptions& options) {
   using Json = nlohmann::ordered_json;
+  WarningPrinter printer;
+  const c10::WarningUtils::WarningHandlerGuard warnings(&printer);
   std::string text;
   Json json = Json::object();
   absl::Status status = CatchExceptions([&]() -> absl::Status {
