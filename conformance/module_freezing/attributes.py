@@ -219,7 +219,8 @@ class PrintsObject(Holder):
         super().__init__(point=Point(2, 3))
 
     def forward(self, i: int) -> int:
-        print(self.point)
+        if i < 0:
+            print(self.point)
         return i
 
 

@@ -21,8 +21,9 @@ import torchvision
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from tools.models.files import GRAFT
+from tools.models.files import ROOT
 
+GRAFT = ROOT / "bazel-bin/tools/graft/graft"
 TOLERANCE = 1e-4  # A share of each output's largest magnitude.
 OPERATORS = pathlib.Path(torchvision.__file__).with_name("_C.so")
 

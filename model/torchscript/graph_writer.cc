@@ -124,6 +124,7 @@ class GraphWriter {
           graph_->addInput()->setType(type ? type : c10::AnyType::get()));
     }
     ABSL_ASSIGN_OR_RETURN(jit::Node * call, InsertPrimitive(node, inputs));
+    WriteProvenance(node, *call);
     for (jit::Value* output : call->outputs()) graph_->registerOutput(output);
     return graph_;
   }

@@ -3,9 +3,11 @@
 #include <torch/csrc/jit/runtime/interpreter.h>
 
 #include <exception>
+#include <memory>
 #include <string>
 #include <utility>
 
+#include "absl/base/call_once.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
@@ -58,6 +60,16 @@ Kernel ObjectKernel(absl::string_view target, const std::string& name) {
   return {};
 }
 
+// Like Python, it says each warning once.
+Kernel WarnKernel() {
+  return
+      [once = std::make_shared<absl::once_flag>()](Stack& stack, BlockRunner) {
+        absl::call_once(*once, [&] { TORCH_WARN(stack[0].toStringRef()); });
+        stack.clear();
+        return absl::OkStatus();
+      };
+}
+
 // To run the block at once is one of the schedules that a fork allows.
 Kernel ForkKernel(const Node& node, const c10::TypePtr& type) {
   return [&block = *node.blocks()[0], type](
@@ -95,6 +107,7 @@ absl::StatusOr<Kernel> ScriptKernel(const Node& node, const TypeTable& types) {
   if (const auto* name = node.arg("name").get_if<std::string>()) {
     if (Kernel kernel = ObjectKernel(target, *name)) return kernel;
   }
+  if (target == "aten.warn") return WarnKernel();
   if (target == "prim.Enter" || target == "prim.Exit") {
     return [exits = target == "prim.Exit"](Stack& stack, BlockRunner) {
       if (exits) stack.resize(4);  // None three times: there was no exception.

@@ -165,6 +165,24 @@ def forward(self, xs: List[Tensor], strict: bool = True):
   EXPECT_OK(Interpret(model, {std::vector{x, x}, false}));
 }
 
+TEST(ReadTest, AWarningIsGivenOnce) {
+  struct Collector : c10::WarningHandler {
+    void process(const c10::Warning& warning) override {
+      messages.push_back(warning.msg());
+    }
+    std::vector<std::string> messages;
+  } collector;
+  const c10::WarningUtils::WarningHandlerGuard guard(&collector);
+  ASSERT_OK_AND_ASSIGN(const Model model, ModelFromModule(Scripted(R"(
+def forward(self, x):
+  for _ in range(3):
+    torch.warn("careful")
+  return x
+)")));
+  ASSERT_OK(Interpret(model, {at::randn({1})}));
+  EXPECT_THAT(collector.messages, ElementsAre("careful"));
+}
+
 TEST(StorageTest, OnlySharingLetsAWriteThrough) {
   const jit::Module module =
       Scripted("def forward(self, x):\n  return self.total.add_(x)");
