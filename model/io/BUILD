@@ -66,6 +66,7 @@ graft_cc_library(
     srcs = ["json.cc"],
     hdrs = ["json.h"],
     deps = [
+        ":bytes",
         ":file_limits",
         "//ir:status",
         "//third_party:json",

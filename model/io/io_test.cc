@@ -5,6 +5,7 @@
 #include <iterator>
 #include <string>
 
+#include "absl/base/config.h"
 #include "graft/model/io/atomic_file.h"
 #include "graft/model/io/file_limits.h"
 #include "graft/model/io/json.h"
@@ -168,6 +169,19 @@ TEST(JsonTest, RefusesDeepNestingAndBadSyntax) {
               FailsWith("nests deeper"));
   EXPECT_THAT(ParseJson("{\"a\n\xff"), FailsWith("damaged"));
 }
+
+#if !defined(ABSL_HAVE_ADDRESS_SANITIZER)  // It needs all the address space.
+TEST(JsonDeathTest, RunningOutOfMemoryIsAnError) {
+  const auto parse_under_a_cap = [] {
+    std::string text = "[";
+    for (int i = 0; i < 5'000'000; ++i) text += "{},";
+    const rlimit limit = {.rlim_cur = 256 << 20, .rlim_max = 256 << 20};
+    setrlimit(RLIMIT_AS, &limit);
+    std::_Exit(absl::IsResourceExhausted(ParseJson(text + "0]").status()));
+  };
+  EXPECT_EXIT(parse_under_a_cap(), testing::ExitedWithCode(1), "");
+}
+#endif
 
 }  // namespace
 }  // namespace graft

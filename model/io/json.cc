@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
+#include "graft/model/io/bytes.h"
 #include "graft/model/io/file_limits.h"
 
 namespace graft {
@@ -19,6 +20,17 @@ size_t EndOfString(absl::string_view text, size_t start) {
   size_t i = start + 1;
   while (i < text.size() && text[i] != '"') i += text[i] == '\\' ? 2 : 1;
   return i;
+}
+
+// Json's destructor allocates, so running out of memory in mid-parse would end
+// the process. This asks for the most that a parse can take, and gives it back.
+absl::Status CheckMemory(int64_t values, size_t text_size) {
+  constexpr size_t kBytesPerValue = 224;
+  constexpr int64_t kFewValues = 100'000;
+  if (values < kFewValues) return absl::OkStatus();
+  return InContext(
+      "its JSON is too large",
+      Bytes::Allocate(values * kBytesPerValue + text_size).status());
 }
 
 // Checks the limits before any memory is spent, and finds bare Infinity and
@@ -51,6 +63,7 @@ absl::StatusOr<std::vector<absl::string_view>> Survey(absl::string_view text) {
       }
     }
   }
+  ABSL_RETURN_IF_ERROR(CheckMemory(values, text.size()));
   return bare_words;
 }
 

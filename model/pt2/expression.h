@@ -21,7 +21,8 @@ namespace graft::pt2 {
 // In a guard, all of `L['x'].size()[0]` is the name of one symbol.
 class Expression {
  public:
-  using Number = long double;  // Holds any int64_t exactly; true is 1.
+  // Holds any int64_t exactly, on x86-64 and AArch64. True is 1.
+  using Number = long double;  // NOLINT(google-runtime-float)
   using Lookup = absl::FunctionRef<std::optional<Number>(const std::string&)>;
 
   // Empty if `text` is anything but numbers, symbols and known functions.

@@ -242,7 +242,7 @@ class GraphReader {
 
   absl::Status ReadNodes(const Json& graph, ValueReader& values, Block& block) {
     for (const Json& node : Items(Field(graph, "nodes"))) {
-      const absl::Status status = ReadNode(node, values, block);
+      absl::Status status = ReadNode(node, values, block);
       if (status.ok()) continue;
       // Only the innermost node is named.
       if (std::exchange(failure_located_, true)) return status;

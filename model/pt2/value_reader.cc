@@ -133,8 +133,9 @@ absl::StatusOr<ValueReader::Definition> ValueReader::OnlyDefinition(
   return std::move(definitions.front());
 }
 
-absl::Status ValueReader::Bind(const std::string& name, Argument meaning) {
-  if (name.empty() || meanings_.try_emplace(name, std::move(meaning)).second) {
+absl::Status ValueReader::Bind(const std::string& name,
+                               const Argument& meaning) {
+  if (name.empty() || meanings_.try_emplace(name, meaning).second) {
     return absl::OkStatus();
   }
   return Damaged(absl::StrCat("two values are named ", Quoted(name)));

@@ -31,7 +31,7 @@ class ValueReader {
   absl::StatusOr<std::vector<Definition>> Definitions(const Json& argument);
   absl::StatusOr<Definition> OnlyDefinition(const Json& argument);
 
-  absl::Status Bind(const std::string& name, Argument meaning);
+  absl::Status Bind(const std::string& name, const Argument& meaning);
   // The same, and keeps any symbolic expression that the archive has for it.
   absl::Status Define(const std::string& name, Value* value);
 

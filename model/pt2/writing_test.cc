@@ -34,7 +34,8 @@ Model FromText(absl::string_view text,
   Model model(ParseGraph(text, DispatcherSchemas()).value());
   for (Node* node : model.graph().AllNodes()) {
     if (node->kind() != NodeKind::kGetAttr) continue;
-    attributes.try_emplace(node->target(), Ramp(1)[0].add(int64_t(node->id())));
+    attributes.try_emplace(node->target(),
+                           Ramp(1)[0].add(static_cast<int64_t>(node->id())));
     model.graph().SetAttribute(node, {node->attribute().role,
                                       MakePayload(attributes[node->target()])});
   }

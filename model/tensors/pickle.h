@@ -96,8 +96,8 @@ class Pickle {
  public:
   static absl::StatusOr<Pickle> Parse(absl::string_view bytes);
 
-  Pickle(Pickle&&) = default;
-  Pickle& operator=(Pickle&&) = default;
+  Pickle(Pickle&&) noexcept = default;
+  Pickle& operator=(Pickle&&) noexcept = default;
 
   const Pickled& root() const { return *root_; }
 

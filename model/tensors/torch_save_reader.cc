@@ -104,7 +104,7 @@ class Converter {
     }
     c10::impl::GenericList list(TypeOfElements(items));
     for (c10::IValue& item : items) list.push_back(std::move(item));
-    return c10::IValue(std::move(list));
+    return c10::IValue(list);
   }
 
   absl::StatusOr<c10::IValue> Dictionary(const Pickled& object, int depth) {
@@ -127,7 +127,7 @@ class Converter {
     for (size_t i = 0; i < keys.size(); ++i) {
       dict.insert_or_assign(keys[i], values[i]);
     }
-    return c10::IValue(std::move(dict));
+    return c10::IValue(dict);
   }
 
   absl::StatusOr<c10::IValue> Call(const Pickled& call, int depth) {
