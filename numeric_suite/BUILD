@@ -116,6 +116,8 @@ graft_cc_test(
         "testdata/*.pt2",
         "testdata/*.safetensors",
     ]),
+    # The tensors are too small to share among threads.
+    env = {"OMP_NUM_THREADS": "1"},
     deps = [
         ":comparison",
         ":costs",

@@ -137,6 +137,20 @@ TEST(Compare, WritesInPlaceCorruptNothing) {
   EXPECT_TRUE(AttributeOf(model, "calls").equal(before));
 }
 
+TEST(Compare, FollowsDataThatIsWrittenIntoABlankTensor) {
+  ASSERT_OK_AND_ASSIGN(const Comparison found,
+                       CompareEdited(R"(graph(%x: f32[4,8]) {
+    %blank = aten.zeros([2, 4, 8])
+    %row = aten.select.int(%blank, 0, 1)
+    %filled = aten.copy_(%row, %x) @"fill"
+    %y = aten.cos(%blank) @"cos"
+    return %y
+  })",
+                                     {}));
+  EXPECT_EQ(Find(found, "cos").cumulative->sqnr_db, kIdenticalSqnrDb);
+  EXPECT_FALSE(Find(found, "cos").local.has_value());
+}
+
 TEST(Compare, FindsTheLayerThatARewriteChanged) {
   constexpr char kText[] = R"(graph(%x: f32[4,8]) {
     %w: f32[8,8] = get_attr "fc.weight"

@@ -36,6 +36,13 @@ Dataflow::Dataflow(const Graph& graph)
     for (const Value* result : node->results()) {
       data_[result->id()] = MayHoldTensors(*result);
     }
+    // A list or a blank tensor holds data once some is written into it.
+    for (const Value* written : EffectsOf(*node).writes) {
+      if (IsData(*written)) continue;
+      for (const Value* alias : effects_.Aliases(*written)) {
+        data_[alias->id()] = MayHoldTensors(*alias);
+      }
+    }
     if (node->kind() == NodeKind::kPlaceholder ||
         node->kind() == NodeKind::kGetAttr || IsConversion(*node) ||
         absl::StrContains(node->op(), "choose_qparams") ||

@@ -229,9 +229,11 @@ class LayerPairer {
     }
     const ShadowPlanner planner(reference_, other_, steps);
     for (const Step& step : steps) {
-      if (!MayBeRealTensor(*step.reference.back()->result()) ||
+      const bool plain_view =
+          InputRounding(step) == nullptr &&
           absl::c_all_of(step.reference,
-                         [](const Node* node) { return IsView(*node); })) {
+                         [](const Node* node) { return IsView(*node); });
+      if (plain_view || !MayBeRealTensor(*step.reference.back()->result())) {
         continue;
       }
       pair_.layers.push_back(Describe(step));

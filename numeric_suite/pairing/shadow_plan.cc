@@ -106,7 +106,9 @@ std::optional<ShadowPlan> ShadowPlanner::Plan(const Step& layer) const {
         continue;
       }
       const bool data = reference_.IsData(*operand);
-      if (data && IsOpen(*producer)) {
+      if (data && IsOpen(*producer) &&
+          reference_.effects().WriterBetween(*operand, *producer, *node) ==
+              nullptr) {
         plan.calls.push_back(producer);
       } else if (data && i == 0 && producer->kind() != NodeKind::kGetAttr) {
         // With the float model's own input, the error would not be local.

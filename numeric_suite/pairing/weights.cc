@@ -65,6 +65,21 @@ void Collect(const Value& value, Weights& weights) {
   const Node& node = *value.node();
   if (node.op() == "prim.ListConstruct") {
     for (const Value* item : node.operands()) Collect(*item, weights);
+    // A scripted LSTM gathers its packed cells one by one.
+    std::vector<const Node*> appends;
+    for (const Use& use : value.uses()) {
+      if (use.user->op() == "aten.append" && use.operand == 0) {
+        appends.push_back(use.user);
+      }
+    }
+    absl::c_sort(appends,
+                 [](const Node* a, const Node* b) { return a->IsBefore(*b); });
+    for (const Node* append : appends) {
+      const Value* item = append->arg(1).value();
+      if (item != nullptr && AttributeValue(*item) != nullptr) {
+        Collect(*item, weights);
+      }
+    }
   }
   const c10::IValue* content = AttributeValue(value);
   if (content == nullptr) return;

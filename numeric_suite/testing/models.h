@@ -33,7 +33,6 @@ struct PlantedOutlier {
   static absl::StatusOr<PlantedOutlier> Create(uint32_t seed);
 
   Model model;
-  Model clean;  // The same without the outlier.
   int layers = 0;
   std::string producer = {};
   std::string reader = {};

@@ -41,6 +41,8 @@ graft_cc_test(
     srcs = [
         "search_test.cc",
     ],
+    # The tensors are too small to share among threads.
+    env = {"OMP_NUM_THREADS": "1"},
     deps = [
         ":holdout",
         ":search",

@@ -42,9 +42,9 @@ constexpr double kMaxProbeCalls = 16;
 // A layer with this many times the median noise reads a bad tensor.
 constexpr double kBadNoise = 10;
 // A set that was chosen for passing on some data does a little worse on other
-// data, so the search aims one standard error higher, within these bounds.
-constexpr double kMinHeadroomDb = 0.2;
-constexpr double kMaxHeadroomDb = 1;
+// data, so the search tries for two standard errors more, within these bounds.
+constexpr double kMinHeadroomDb = 1;
+constexpr double kMaxHeadroomDb = 2;
 
 class Search {
  public:
@@ -70,19 +70,10 @@ class Search {
     const FloatSet most = Prefix(order, order.size());
     ABSL_ASSIGN_OR_RETURN(const bool possible, Meets(most));
     if (!possible) return most;
-    headroom_ = true;
-    ABSL_ASSIGN_OR_RETURN(headroom_, Meets(most));
 
     ABSL_ASSIGN_OR_RETURN(FloatSet kept, ShortestPrefix(order));
-    absl::c_reverse(order);
-    std::erase_if(order, [&](size_t layer) { return !kept[layer]; });
-    for (size_t i = 0; i < order.size(); ++i) {
-      Report("giving layers back", i, order.size());
-      kept[order[i]] = false;
-      ABSL_ASSIGN_OR_RETURN(const bool spare, Meets(kept));
-      kept[order[i]] = !spare;
-    }
-    Report("giving layers back", order.size(), order.size());
+    ABSL_RETURN_IF_ERROR(GiveBack(order, kept));
+    ABSL_RETURN_IF_ERROR(AddHeadroom(order, kept));
     return kept;
   }
 
@@ -102,11 +93,7 @@ class Search {
   absl::StatusOr<bool> Meets(const FloatSet& kept) {
     ABSL_ASSIGN_OR_RETURN(const Score score,
                           trials_.Measure(kept, trials_.calls()));
-    const double headroom =
-        headroom_
-            ? std::clamp(score.standard_error, kMinHeadroomDb, kMaxHeadroomDb)
-            : 0;
-    return score.error.sqnr_db >= options_.min_sqnr_db + headroom;
+    return score.error.sqnr_db >= options_.min_sqnr_db;
   }
 
   // The output's noise, as a share of its power.
@@ -205,6 +192,39 @@ class Search {
     return Prefix(order, meets);
   }
 
+  absl::Status GiveBack(std::vector<size_t> order, FloatSet& kept) {
+    absl::c_reverse(order);
+    std::erase_if(order, [&](size_t layer) { return !kept[layer]; });
+    for (size_t i = 0; i < order.size(); ++i) {
+      Report("giving layers back", i, order.size());
+      kept[order[i]] = false;
+      ABSL_ASSIGN_OR_RETURN(const bool spare, Meets(kept));
+      kept[order[i]] = !spare;
+    }
+    return absl::OkStatus();
+  }
+
+  // Headroom is worth one more layer for each four that the budget needs.
+  absl::Status AddHeadroom(const std::vector<size_t>& order, FloatSet& kept) {
+    int64_t allowance = (absl::c_count(kept, true) + 3) / 4;
+    for (const size_t layer : order) {
+      if (kept[layer] || (quietest_ && layer == quietest_->layer)) continue;
+      ABSL_ASSIGN_OR_RETURN(const Score before,
+                            trials_.Measure(kept, trials_.calls()));
+      const double headroom =
+          std::clamp(2 * before.standard_error, kMinHeadroomDb, kMaxHeadroomDb);
+      if (allowance-- == 0 ||
+          before.error.sqnr_db >= options_.min_sqnr_db + headroom) {
+        break;
+      }
+      kept[layer] = true;
+      ABSL_ASSIGN_OR_RETURN(const Score after,
+                            trials_.Measure(kept, trials_.calls()));
+      kept[layer] = after.error.sqnr_db > before.error.sqnr_db;
+    }
+    return absl::OkStatus();
+  }
+
   struct Quietest {
     size_t layer;
     double noise;
@@ -216,7 +236,6 @@ class Search {
   std::vector<double> noise_;
   double median_noise_ = 0;
   std::optional<Quietest> quietest_;  // Of the layers with weights.
-  bool headroom_ = false;
 };
 
 }  // namespace

@@ -58,9 +58,13 @@ TEST(SearchRecipe, RepairsAPlantedOutlierWithAQuarterOfTheLayersAtMost) {
   for (uint32_t seed = 0; seed < 20; ++seed) {
     SCOPED_TRACE(seed);
     ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(seed));
-    const double budget = PlainSqnr(planted.clean) - 2;
+    Recipe repair;
+    KeepFloat(planted.producer, repair);
+    KeepFloat(planted.reader, repair);
+    const double budget = PlainSqnr(planted.model, repair) - 3;
     ASSERT_OK_AND_ASSIGN(const SearchResult result,
                          Search(planted.model, {.min_sqnr_db = budget}));
+    SCOPED_TRACE(result.ToString());
     EXPECT_LT(result.initial_sqnr_db, budget);
     EXPECT_TRUE(result.met);
     EXPECT_GE(FreshSqnr(planted.model, result.quantized.model), budget);
@@ -121,12 +125,12 @@ TEST(SearchRecipe, GivesARecipeThatMakesTheModelAgain) {
 TEST(SearchRecipe, HandlesBudgetsThatAreTrivialOrOutOfReach) {
   ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(1));
   ASSERT_OK_AND_ASSIGN(const SearchResult easy,
-                       Search(planted.clean, {.min_sqnr_db = 5}));
+                       Search(planted.model, {.min_sqnr_db = -10}));
   EXPECT_TRUE(easy.met);
   EXPECT_THAT(easy.kept, IsEmpty());
 
   ASSERT_OK_AND_ASSIGN(const SearchResult hard,
-                       Search(planted.clean, {.min_sqnr_db = 100}));
+                       Search(planted.model, {.min_sqnr_db = 100}));
   EXPECT_FALSE(hard.met);
   EXPECT_EQ(hard.quantized.quantized().size(), 1);
   EXPECT_THAT(hard.ToString(),
