@@ -31,6 +31,11 @@ HWY_INLINE Floats Polynomial(Floats x, float first, Rest... rest) {
 // Adding this rounds a small float to an integer, left in the low bits.
 inline constexpr float kRoundingShift = 0x1.8p23F;
 
+// 2^n, given n + kRoundingShift + 127.
+HWY_INLINE Floats PowerOfTwo(Floats biased) {
+  return hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kI32, biased)));
+}
+
 // e^x for x <= 0. Unlike Highway's, it keeps NaN and makes no subnormals; it is
 // also half as long.
 HWY_INLINE Floats ExpOfNegative(Floats x) {
@@ -41,18 +46,26 @@ HWY_INLINE Floats ExpOfNegative(Floats x) {
   // ln 2 in two parts, of which the first multiplies n exactly.
   Floats r = hn::MulAdd(n, hn::Set(kF32, -0.693359375F), x);
   r = hn::MulAdd(n, hn::Set(kF32, 2.12194440e-4F), r);
-  const Floats power =
-      hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kI32, biased)));
   const Floats series = Polynomial(r, 1, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24,
                                    1.0F / 120, 1.0F / 720);
   return hn::IfThenZeroElse(hn::Lt(x, hn::Set(kF32, -80)),
-                            hn::Mul(series, power));
+                            hn::Mul(series, PowerOfTwo(biased)));
 }
 
-HWY_INLINE Floats Sigmoid(Floats x) {
-  const Floats one = hn::Set(kF32, 1);
-  const Floats e = ExpOfNegative(hn::Neg(hn::Abs(x)));
-  return hn::Div(hn::IfNegativeThenElse(x, e, one), hn::Add(one, e));
+// 1 + e^-x, which is 1 / sigmoid(x). It overflows to infinity, as it should.
+HWY_INLINE Floats InverseSigmoid(Floats x) {
+  const Floats exponent =
+      ClampKeepingNan(hn::Mul(x, hn::Set(kF32, -std::numbers::log2e_v<float>)),
+                      hn::Set(kF32, -100), hn::Set(kF32, 128));
+  const Floats shift = hn::Set(kF32, kRoundingShift + 127);
+  const Floats biased = hn::Add(exponent, shift);
+  const Floats r = hn::Sub(exponent, hn::Sub(biased, shift));
+  // A least-squares fit of 2^r, in two halves that do not wait for each other.
+  const Floats square = hn::Mul(r, r);
+  const Floats series = hn::MulAdd(
+      Polynomial(square, 0.693146855F, 0.0555089347F, 0.00132186978F), r,
+      Polynomial(square, 1, 0.240222373F, 0.00967174403F));
+  return hn::MulAdd(series, PowerOfTwo(biased), hn::Set(kF32, 1));
 }
 
 HWY_INLINE Floats Hardsigmoid(Floats x) {
@@ -80,7 +93,7 @@ HWY_INLINE Floats GeluTanh(Floats x) {
   constexpr float kGain =
       2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
   const Floats slope = Polynomial(hn::Mul(x, x), kGain, kGain * 0.044715F);
-  return hn::Mul(x, Sigmoid(hn::Mul(x, slope)));
+  return hn::Div(x, InverseSigmoid(hn::Mul(x, slope)));
 }
 
 // Calls `use` with a function f(kF32, vector) that computes `activation`, so
@@ -115,11 +128,13 @@ HWY_INLINE void WithActivation(const Activation& activation, const Use& use) {
                               hn::Mul(x, hn::Set(d, slope)));
       });
     case kSigmoid:
-      return use([](FloatTag, Floats x)
-                     GRAFT_INLINE_LAMBDA { return Sigmoid(x); });
+      return use([](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
+        return hn::Div(hn::Set(d, 1), InverseSigmoid(x));
+      });
     case kSilu:
-      return use([](FloatTag, Floats x)
-                     GRAFT_INLINE_LAMBDA { return hn::Mul(x, Sigmoid(x)); });
+      return use([](FloatTag, Floats x) GRAFT_INLINE_LAMBDA {
+        return hn::Div(x, InverseSigmoid(x));
+      });
     case kTanh:
       return use([](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
         return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));

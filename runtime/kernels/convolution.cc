@@ -108,8 +108,10 @@ Algorithm ChooseAlgorithm(const Filter& filter, const Images& input, bool int8,
   const double direct = Cost(filter, input, int8, 1);
   const double small = Cost(filter, input, int8, 2);
   const double large = Cost(filter, input, int8, 4);
-  // Winograd's weights take more memory, which a near tie does not justify.
-  if (std::min(small, large) > 0.9 * direct) return Algorithm::kDirect;
+  // Winograd's weights take more memory, which a near tie does not justify. For
+  // integers they also take 16 bits where direct ones take 8.
+  const double break_even = int8 ? 0.6 : 0.9;
+  if (std::min(small, large) > break_even * direct) return Algorithm::kDirect;
   return large < 0.9 * small ? Algorithm::kWinograd4 : Algorithm::kWinograd2;
 }
 

@@ -362,15 +362,18 @@ TEST(ConvolutionChoiceTest, RefusesWhatItCannotCompute) {
 }
 
 TEST(ConvolutionChoiceTest, TakesWinogradWhereTilesRepayTheLargerWeights) {
-  const auto choose = [](int64_t channels, int64_t size, bool allowed = true) {
+  const auto choose = [](int64_t channels, int64_t size, bool allowed = true,
+                         bool int8 = false) {
     return ChooseAlgorithm({channels, channels, 1, kSame3, kSame3},
-                           {.height = size, .width = size}, false, allowed);
+                           {.height = size, .width = size}, int8, allowed);
   };
   EXPECT_EQ(choose(64, 56), kWinograd4);
   EXPECT_EQ(choose(512, 7), kWinograd2);
   EXPECT_EQ(choose(512, 2), kDirect);
   EXPECT_EQ(choose(2, 56), kDirect);
   EXPECT_EQ(choose(64, 56, false), kDirect);
+  EXPECT_EQ(choose(256, 14, true, true), kWinograd4);
+  EXPECT_EQ(choose(512, 7, true, true), kDirect);
 }
 
 }  // namespace

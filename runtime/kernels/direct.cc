@@ -25,7 +25,7 @@ constexpr int64_t kBlockColumns = 128;
 constexpr int64_t kLeastRowsPerThread = 8 * kTileRows;
 constexpr int64_t kBlockDepth = 768;
 // Weights this small stay in L2 themselves, and a few rows pass over them all.
-constexpr int64_t kResidentWeightBytes = 160 << 10;
+constexpr int64_t kResidentWeightWords = 40 << 10;
 constexpr int64_t kStreamedRows = 8 * kTileRows;
 
 // Where the windows lie. Strides count words.
@@ -58,11 +58,14 @@ class DirectConvolution final : public PackedConvolution {
         pixel_words_(WordsFor(filter.in_channels, form_)),
         taps_(filter.vertical.size * filter.horizontal.size),
         depth_(taps_ * pixel_words_),
-        panel_width_(PanelWidth()) {
-    const int64_t panels = CeilDiv(filter.out_channels, panel_width_);
-    packed_ = Buffer(panels * panel_width_ * depth_);
-    ParallelFor(panels, [&](int64_t panel) {
-      if (integer_) {
+        panel_width_(PanelWidth()),
+        words_(RoundUp(filter.out_channels, panel_width_) * depth_),
+        narrow_(integer_ && words_ > kResidentWeightWords) {
+    packed_ = Buffer(narrow_ ? words_ / 2 : words_);
+    ParallelFor(CeilDiv(filter.out_channels, panel_width_), [&](int64_t panel) {
+      if (narrow_) {
+        PackPanel<int8_t>(weights.integers, panel * panel_width_);
+      } else if (integer_) {
         PackPanel<int16_t>(weights.integers, panel * panel_width_);
       } else {
         PackPanel<float>(weights.floats, panel * panel_width_);
@@ -83,19 +86,24 @@ class DirectConvolution final : public PackedConvolution {
     Window window;
   };
 
+  // Where the panel that starts at `column` reaches `depth`.
+  Word* Panel(int64_t column, int64_t depth) const {
+    const int64_t word = column * depth_ + depth * panel_width_;
+    return packed_.data() + (narrow_ ? word / 2 : word);
+  }
+
   template <typename Factor, typename T>
   void PackPanel(const T* weights, int64_t first_column) {
-    Word* panel = packed_.data() + first_column * depth_;
-    std::fill_n(panel, panel_width_ * depth_, Word{0});
+    std::fill(Panel(first_column, 0), Panel(first_column, depth_), Word{0});
     const int64_t channels = filter_.in_channels;
     const int64_t columns =
         std::min(panel_width_, filter_.out_channels - first_column);
     for (int64_t channel = 0; channel < channels; ++channel) {
       for (int64_t tap = 0; tap < taps_; ++tap) {
         const T* from = weights + (first_column * channels + channel) * taps_;
-        Word* to = panel + tap * pixel_words_ * panel_width_;
+        Word* to = Panel(first_column, tap * pixel_words_);
         for (int64_t column = 0; column < columns; ++column) {
-          SetFactor(to + column, panel_width_, channel,
+          SetFactor(to, panel_width_, column, channel,
                     Factor{from[column * channels * taps_ + tap]});
         }
       }
@@ -127,6 +135,9 @@ class DirectConvolution final : public PackedConvolution {
   const int64_t taps_;
   const int64_t depth_;
   const int64_t panel_width_;
+  const int64_t words_;  // Of all panels, at their full size.
+  // Large integer weights are kept in 8 bits, and widened a panel at a time.
+  const bool narrow_;
 };
 
 Source DirectConvolution::StageAll(const Images& input) const {
@@ -214,12 +225,14 @@ void DirectConvolution::RunBlock(const Call& call, Range pixels,
   const int64_t stride =
       RoundUp(columns.size(), panel_width_) + kWordsPerCacheLine;
   Word* sums = Scratch(ScratchUse::kSums, pixels.size() * stride);
-  const auto panel_at = [&](const DepthBlock& block, int64_t column) {
-    return packed_.data() + column * depth_ + block.depth * panel_width_;
-  };
+  Word* widened = narrow_
+                      ? Scratch(ScratchUse::kTile, kBlockDepth * panel_width_)
+                      : nullptr;
 
-  PanelProduct product{
-      .integer = integer_, .rows = rows.data(), .row_count = pixels.size()};
+  PanelProduct product{.integer = integer_,
+                       .rows = rows.data(),
+                       .row_count = pixels.size(),
+                       .next_is_narrow = narrow_};
   const auto& blocks = call.window.blocks;
   for (const DepthBlock& block : blocks) {
     const bool first = &block == &blocks.front();
@@ -230,15 +243,19 @@ void DirectConvolution::RunBlock(const Call& call, Range pixels,
     for (int64_t column = columns.begin; column < columns.end;
          column += panel_width_) {
       const int64_t next = column + panel_width_;
-      product.panel = panel_at(block, column);
+      product.panel = Panel(column, block.depth);
+      if (narrow_) {
+        Widen(product.panel, block.run_count * block.length, widened);
+        product.panel = widened;
+      }
       product.columns = columns.end - column;
       if (next < columns.end) {
-        product.next_panel = panel_at(block, next);
+        product.next_panel = Panel(next, block.depth);
       } else if (!last) {
-        product.next_panel = panel_at(*(&block + 1), columns.begin);
+        product.next_panel = Panel(columns.begin, (&block + 1)->depth);
       } else {
         product.next_panel =
-            next < filter_.out_channels ? panel_at(blocks[0], next) : nullptr;
+            next < filter_.out_channels ? Panel(next, 0) : nullptr;
       }
       product.sums = sums + (column - columns.begin);
       product.sums_stride = stride;
@@ -273,11 +290,11 @@ void DirectConvolution::Run(const Images& input,
   const int64_t pixels = input.batch * call.height * call.width;
   const int64_t threads = ThreadCount();
 
-  const bool resident = packed_.bytes() <= kResidentWeightBytes &&
-                        pixels >= 2 * threads * kStreamedRows;
+  const bool resident =
+      words_ <= kResidentWeightWords && pixels >= 2 * threads * kStreamedRows;
   int64_t row_parts = CeilDiv(pixels, resident ? kStreamedRows : kBlockRows);
   // A thread that keeps to its own rows finds them in its own cache.
-  if (pixels >= threads * kLeastRowsPerThread) {
+  if (!narrow_ && pixels >= threads * kLeastRowsPerThread) {
     row_parts = RoundUp(row_parts, threads);
   }
   const Partition row_blocks(pixels, row_parts, kTileRows);

@@ -168,10 +168,11 @@ void MultiplyRows(const PanelProduct& product) {
   const int64_t count = product.row_count;
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(product.panel), 0};
   if (product.next_panel != nullptr) {
-    constexpr int64_t kBytesPerAdvance = 2 * kPanelWidth * sizeof(Word);
+    const int64_t bytes_per_advance =
+        (product.next_is_narrow ? 1 : 2) * kPanelWidth * sizeof(Word);
     prefetcher = {reinterpret_cast<uintptr_t>(product.next_panel),
                   static_cast<uintptr_t>(
-                      CeilDiv(kBytesPerAdvance, CeilDiv(count, kTileRows)))};
+                      CeilDiv(bytes_per_advance, CeilDiv(count, kTileRows)))};
   }
   // A tile of one or two rows waits on its own sums, so 7 rows go as 4 + 3.
   int64_t rest = count % kTileRows;
@@ -194,6 +195,16 @@ void MultiplyPanel(const PanelProduct& product) {
   }
 }
 
+void WidenPanel(const Word* narrow, int64_t depth, Word* panel) {
+  const hn::Rebind<int8_t, decltype(kI16)> d;
+  const auto* from = reinterpret_cast<const int8_t*>(narrow);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < depth * kPanelWidth; i += kLanes) {
+    const auto factors = hn::PromoteTo(kI16, hn::Load(d, from + 2 * i));
+    hn::Store(hn::BitCast(kF32, factors), kF32, panel + i);
+  }
+}
+
 int64_t LaneCount() { return kLanes; }
 
 }  // namespace
@@ -205,8 +216,13 @@ namespace graft::kernels {
 
 HWY_EXPORT(LaneCount);
 HWY_EXPORT(MultiplyPanel);
+HWY_EXPORT(WidenPanel);
 
 int64_t VectorWidth() { return HWY_DYNAMIC_DISPATCH(LaneCount)(); }
+
+void Widen(const Word* narrow, int64_t depth, Word* panel) {
+  HWY_DYNAMIC_DISPATCH(WidenPanel)(narrow, depth, panel);
+}
 
 void Multiply(const PanelProduct& product) {
   HWY_DYNAMIC_DISPATCH(MultiplyPanel)(product);

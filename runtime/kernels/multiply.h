@@ -36,6 +36,7 @@ struct PanelProduct {
   int64_t columns = 0;
   // Optional: a panel of the same size, to bring into the cache meanwhile.
   const Word* next_panel = nullptr;
+  bool next_is_narrow = false;  // It has 8-bit factors, for Widen().
 
   const Word* initial = nullptr;  // Optional. With a stride of 0, a bias.
   int64_t initial_stride = 0;
@@ -49,6 +50,9 @@ struct PanelProduct {
 };
 
 void Multiply(const PanelProduct& product);
+
+// Makes a panel of `depth` from one whose integer factors have 8 bits, not 16.
+void Widen(const Word* narrow, int64_t depth, Word* panel);
 
 }  // namespace graft::kernels
 

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "graft/runtime/kernels/buffer.h"
@@ -39,16 +40,15 @@ class PackedConvolution : public Convolution {
   Buffer packed_;
 };
 
-// Stores `value` as the factor of input channel `channel` in one column of a
-// panel, `width` words wide, whose first word is `column`.
-inline void SetFactor(Word* column, int64_t width, int64_t channel,
-                      float value) {
-  column[channel * width] = value;
-}
-inline void SetFactor(Word* column, int64_t width, int64_t channel,
-                      int16_t value) {
-  auto* pair = reinterpret_cast<char*>(column + channel / 2 * width);
-  std::memcpy(pair + channel % 2 * sizeof(value), &value, sizeof(value));
+// Stores the factor of one input channel in one column of a panel.
+template <typename Factor>
+void SetFactor(Word* panel, int64_t width, int64_t column, int64_t channel,
+               Factor value) {
+  constexpr int64_t kPerWord = std::is_integral_v<Factor> ? 2 : 1;
+  const int64_t index =
+      (channel / kPerWord * width + column) * kPerWord + channel % kPerWord;
+  std::memcpy(reinterpret_cast<char*>(panel) + index * sizeof(value), &value,
+              sizeof(value));
 }
 
 std::unique_ptr<Convolution> PackDirect(const Filter& filter,

@@ -144,7 +144,7 @@ void WinogradConvolution::PackPanels(const T* weights, int64_t first_column) {
         const T* from = weights + ((first + i) * channels + channel) * 9;
         for (int tap = 0; tap < 9; ++tap) taps[tap][i] = from[tap];
       }
-      Word* to = panel + column;
+      Word* to = panel;
       for (int64_t y = 0; y < side; ++y) {
         const std::array<Columns, 3> row = {combine(matrix[y], &taps[0], 3),
                                             combine(matrix[y], &taps[1], 3),
@@ -152,7 +152,7 @@ void WinogradConvolution::PackPanels(const T* weights, int64_t first_column) {
         for (int64_t x = 0; x < side; ++x, to += point_stride) {
           const Columns point = combine(matrix[x], row.data(), 1);
           for (int i = 0; i < kBatch; ++i) {
-            SetFactor(to + i, panel_width_, channel,
+            SetFactor(to, panel_width_, column + i, channel,
                       static_cast<Factor>(point[i]));
           }
         }
