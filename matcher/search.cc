@@ -414,7 +414,12 @@ bool Search::FormsNoCycle() {
   };
   for (const PatternStep& step : plan_->steps) {
     const Node* node = Partner(*step.node);
-    if (IsCall(*node) && node != last) follow(*node);
+    // A shared attribute stays outside the fused node, unless it is an output.
+    const bool is_fused =
+        IsCall(*node) || (node->parent() == &block &&
+                          absl::c_linear_search(plan_->graph.outputs(),
+                                                Argument(step.node->result())));
+    if (is_fused && node != last) follow(*node);
   }
   while (!pending.empty()) {
     const Node& node = *pending.back();

@@ -23,7 +23,6 @@ namespace {
 // Metadata of an attention call: its dropout_p in train mode, or kLost.
 constexpr absl::string_view kTrainDropout = "graft.train_dropout_p";
 constexpr absl::string_view kLost = "lost";
-constexpr absl::string_view kCounterName = "num_batches_tracked";
 
 using Outputs = absl::StatusOr<std::vector<Argument>>;
 
@@ -162,7 +161,16 @@ class CallSwitch {
           "momentum=None; its statistics will not change");
     }
     const Argument& mean = norm.arg("running_mean");
-    if (!IsAttribute(mean)) return absl::OkStatus();
+    if (!IsAttribute(mean)) {
+      const Value* copy = mean.value();
+      if (copy != nullptr && copy->node()->op() == "aten.repeat" &&
+          copy->sole_user() != nullptr) {
+        warn(
+            "it was decomposed in eval mode, which lost the update of its "
+            "running statistics; they will not change");
+      }
+      return absl::OkStatus();
+    }
     absl::string_view module = mean.value()->node()->target();
     const Node* counter = nullptr;
     if (absl::ConsumeSuffix(&module, "running_mean")) {
@@ -253,16 +261,14 @@ absl::Status AddStateRules(const SchemaRegistry& schemas,
 // Decomposition spells feature and alpha dropout out, in train mode. These put
 // the operator back, in eval mode.
 constexpr absl::string_view kSpeltOutFeatureDropout = R"(
-    graph(%x, %keep) {
-      %noise = empty(%x)
+    graph(%x, %noise, %keep) {
       %mask = aten.bernoulli.p(%noise, %keep)
       %scale = aten.div.Scalar(%mask, %keep)
       %y = aten.mul.Tensor(%x, %scale)
       return %y
     })";
 constexpr absl::string_view kSpeltOutAlphaDropout = R"(
-    graph(%x, %keep, %a, %b, %c) {
-      %noise = empty(%x)
+    graph(%x, %noise, %keep, %a, %b, %c) {
       %mask = aten.bernoulli.p(%noise, %keep)
       %dropped = aten.add.Scalar(%mask, -1)
       %saturated = aten.mul.Scalar(%dropped, %a)
@@ -275,8 +281,11 @@ constexpr absl::string_view kSpeltOutAlphaDropout = R"(
 
 Outputs RestoreDropout(const Match& match, const Effects&, Builder& builder) {
   const std::optional<double> keep = match["keep"].AsNumber();
-  if (!keep.has_value() || !IsMadeByDropoutModule(*match.root())) return Skip();
-  const bool by_feature = match.node("noise")->op() == "aten.new_empty";
+  if (!keep.has_value() || match.node("noise") == nullptr ||
+      !IsMadeByDropoutModule(*match.root()))
+    return Skip();
+  const absl::string_view noise = match.node("noise")->op();
+  const bool by_feature = noise == "aten.empty" || noise == "aten.new_empty";
   const bool is_alpha = !match["shift"].is_none();
   ABSL_ASSIGN_OR_RETURN(
       const Node* dropout,
@@ -293,11 +302,8 @@ absl::Status AddSpeltOutDropoutRules(const Graph& graph,
   if (graph.NodesWithTarget("aten.bernoulli.p").empty())
     return absl::OkStatus();
   for (const auto text : {kSpeltOutFeatureDropout, kSpeltOutAlphaDropout}) {
-    ABSL_ASSIGN_OR_RETURN(
-        Pattern pattern,
-        Pattern::Parse(
-            text, graph.schemas(),
-            {.families = {{"empty", {"aten.empty_like", "aten.new_empty"}}}}));
+    ABSL_ASSIGN_OR_RETURN(Pattern pattern,
+                          Pattern::Parse(text, graph.schemas()));
     rules.push_back({.name = std::string(kDropoutRule),
                      .pattern = std::move(pattern),
                      .replacement = RestoreDropout,

@@ -16,6 +16,9 @@ inline constexpr absl::string_view kAttentionRule = "attention_dropout";
 inline constexpr absl::string_view kBatchNormRule = "batch_norm";
 inline constexpr absl::string_view kDropoutRule = "dropout";
 
+// The buffer in which a BatchNorm module counts its calls in train mode.
+inline constexpr absl::string_view kCounterName = "num_batches_tracked";
+
 struct ModalOperator {
   absl::string_view op;
   absl::string_view rule;

@@ -105,11 +105,14 @@ class Gathering {
   absl::Status CheckCrossing(const Node& call, const Node& from,
                              const Node& to) const {
     if (from.next() == &to) return absl::OkStatus();
-    for (const Value* value : ValuesRead(call)) {
+    // A shared result may be written before the rest of the match reads it.
+    std::vector<Value*> values = ValuesRead(call);
+    values.insert(values.end(), call.results().begin(), call.results().end());
+    for (const Value* value : values) {
       if (const Node* writer = effects_.WriterBetween(*value, from, to)) {
         return Refuse(absl::StrCat(Describe(*writer), " may write %",
-                                   value->name(), " between the matched nodes",
-                                   ", and ", Describe(call), " reads it"));
+                                   value->name(),
+                                   " between the matched nodes"));
       }
     }
     if (effects_.IsPure(call)) return absl::OkStatus();

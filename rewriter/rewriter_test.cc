@@ -152,6 +152,17 @@ TEST(ReplacePattern, CopiesOnlyWhereSharingWouldShow) {
   EXPECT_EQ(after("return %b, %h"), "exp clone");
 }
 
+TEST(ReplacePattern, SeesAWriteToASharedValue) {
+  Graph graph = Parse(R"(graph(%x, %y) {
+      %n = aten.neg(%y)  %r = aten.relu_(%n)  %s = aten.add(%x, %n)
+      return %s })");
+  const Rule rule = MakeRule(
+      "graph(%x, %y) { %n = aten.neg(%y)  %s = aten.add(%x, %n)  return %s }",
+      "graph(%x, %y) { %s = aten.sub(%x, %y)  return %s }", {.shared = {"n"}});
+  ASSERT_OK_AND_ASSIGN(const ReplaceReport report, ReplacePattern(rule, graph));
+  EXPECT_THAT(report.refusals, RefusedFor("may write %n between"));
+}
+
 TEST(ReplacePattern, KeepsRandomDrawsInOrder) {
   Graph graph = Parse(R"(graph(%x) {
       %a = aten.rand_like(%x)  %other = aten.randn_like(%x)

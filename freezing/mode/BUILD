@@ -8,8 +8,9 @@ graft_cc_library(
     deps = [
         "//ir:status",
         "//model",
+        "//model:constants",
         "//model/torchscript:script_module",
         "//rewriter:mode",
-        "//third_party:libtorch",
+        "//third_party:torchscript",
     ],
 )

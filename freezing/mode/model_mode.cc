@@ -1,5 +1,7 @@
 #include "graft/freezing/mode/model_mode.h"
 
+#include <torch/csrc/jit/api/module.h>
+
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -9,6 +11,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "graft/ir/status.h"
+#include "graft/model/constants.h"
 #include "graft/model/torchscript/script_module.h"
 #include "graft/rewriter/mode_operators.h"
 
@@ -40,11 +43,36 @@ void WarnOfFixedModes(Mode mode, const Graph& graph, ModeReport& report) {
   }
 }
 
+// The graph of a TorchScript method holds only the attributes that it reads,
+// and eval mode reads no counter.
+absl::Status AddCounters(const Model& model, Graph& graph) {
+  ABSL_ASSIGN_OR_RETURN(const torch::jit::Module module,
+                        ModuleFromModel(model, Storage::kShare));
+  for (const auto& [name, buffer] : module.named_buffers()) {
+    if (!absl::EndsWith(name, kCounterName) ||
+        !graph.NodesWithTarget(name).empty()) {
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(
+        graph
+            .Insert(graph.body().output(),
+                    {.kind = NodeKind::kGetAttr,
+                     .target = name,
+                     .attribute = {Attribute::Role::kBuffer,
+                                   MakePayload(buffer.clone())}})
+            .status());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<std::vector<Graph>> SwitchedGraphs(Mode mode, const Model& model,
                                                   ModeReport& report) {
   std::vector<Graph> graphs;
   for (const Method& method : model.methods()) {
     graphs.push_back(method.graph.Clone());
+    if (mode == Mode::kTrain && model.format() == Format::kTorchScript) {
+      ABSL_RETURN_IF_ERROR(AddCounters(model, graphs.back()));
+    }
     ABSL_ASSIGN_OR_RETURN(const ModeReport part, SetMode(mode, graphs.back()));
     for (const auto& [rule, calls] : part.switched) {
       report.switched[rule] += calls;
