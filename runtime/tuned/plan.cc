@@ -30,7 +30,7 @@ std::string KernelOf(const PlanStep& step) {
 
 // "layer1.0.conv2: conv2d + add_ + relu_".
 std::string WorkOf(const PlanStep& step) {
-  const std::string operators = absl::StrJoin(
+  std::string operators = absl::StrJoin(
       step.operators, " + ", [](std::string* out, absl::string_view name) {
         absl::ConsumePrefix(&name, "aten.");
         absl::ConsumePrefix(&name, "quantized_decomposed.");

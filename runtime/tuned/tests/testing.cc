@@ -25,7 +25,7 @@ at::Tensor NoiseLike(const Type& type) {
 }
 
 at::Tensor AttributeNoise(const Node& node) {
-  const at::Tensor noise = NoiseLike(node.result()->type());
+  at::Tensor noise = NoiseLike(node.result()->type());
   if (node.target() == "variance") return noise.abs().add(0.3);
   if (node.target() == "scales") return noise.abs().add(1).mul(1e-3);
   if (node.target() == "narrow") return noise.floor_divide(2);
