@@ -193,7 +193,7 @@ absl::StatusOr<c10::IValue> ToIValue(const Argument& literal) {
     ABSL_ASSIGN_OR_RETURN(c10::IValue value, ToIValue(element));
     list.push_back(std::move(value));
   }
-  return c10::IValue(std::move(list));
+  return c10::IValue(list);
 }
 
 std::optional<Argument> ToLiteral(const c10::IValue& value) {

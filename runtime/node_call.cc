@@ -44,7 +44,7 @@ absl::StatusOr<c10::IValue> Evaluate(const Argument& argument,
   if (all(&c10::IValue::isString)) type = c10::StringType::get();
   c10::impl::GenericList list(type);
   for (c10::IValue& element : elements) list.push_back(std::move(element));
-  return c10::IValue(std::move(list));
+  return c10::IValue(list);
 }
 
 // The conversions that Python's bindings make, and a boxed call does not.
@@ -71,7 +71,7 @@ void Coerce(const c10::Type& type, c10::IValue& value) {
       Coerce(*element_type, element);
       list.push_back(std::move(element));
     }
-    value = std::move(list);
+    value = list;
   }
 }
 
@@ -203,7 +203,7 @@ absl::StatusOr<NodeCall> NodeCall::Prepare(const Node& node,
 absl::Status NodeCall::Run(absl::Span<const c10::IValue> operands,
                            Stack& results, BlockRunner run_block) const {
   const Node& node = *prepared_->node;
-  const absl::Status status = CatchExceptions(
+  absl::Status status = CatchExceptions(
       [&] { return prepared_->Run(operands, results, run_block); });
   // An error from a nested block names its own layer.
   if (status.ok() || absl::StartsWith(status.message(), "layer "))

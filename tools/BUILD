@@ -1,4 +1,3 @@
-# buildifier: disable=native-sh-binary
 sh_binary(
     name = "compile_commands_json",
     srcs = ["compile_commands"],

@@ -50,7 +50,6 @@ graft_cc_library(
     hdrs = ["terminal.h"],
 )
 
-# buildifier: disable=native-sh-test
 sh_test(
     name = "graft_test",
     srcs = ["graft_test.sh"],

@@ -1,4 +1,3 @@
-# buildifier: disable=native-sh-binary
 sh_binary(
     name = "release",
     srcs = ["archive.sh"],

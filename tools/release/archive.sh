@@ -29,17 +29,18 @@ for library in "${libraries[@]}"; do
   record="$(grep -lF "\"lib/$(basename "$library")\"" "$prefix"/conda-meta/*.json | head -n 1)"
   package="$(basename "$record" .json)"
   unpacked="$(sed -nE 's/.*"extracted_package_dir": "(.*)".*/\1/p' "$record")"
-  [[ ! -e "$staging/graft/licenses/$package" ]] || continue
-  mkdir "$staging/graft/licenses/$package"
-  sed -nE 's/^ *"license": "(.*)".*/\1/p' "$record" >"$staging/graft/licenses/$package/SPDX"
-  if [[ -d "$unpacked/info/licenses" ]]; then
-    cp -R "$unpacked/info/licenses/." "$staging/graft/licenses/$package"
-  else
+  licenses="$staging/graft/licenses/$package"
+  [[ ! -e "$licenses" ]] || continue
+  mkdir "$licenses"
+  sed -nE 's/^ *"license": "(.*)".*/\1/p' "$record" >"$licenses/SPDX"
+  [[ ! -d "$unpacked/info/licenses" ]] || cp -R "$unpacked/info/licenses/." "$licenses"
+  sed -nE 's|^ *"(share/licenses/[^"]*)",?$|\1|p' "$record" | while read -r file; do
+    cp "$prefix/$file" "$licenses"
+  done
+  [[ "$(ls "$licenses")" != SPDX ]] ||
     echo "graft: warning: $package has no licence text here; its SPDX file names the licence" >&2
-  fi
 done
 
-# Libraries with several names become hard links.
 tar --directory="$staging" --dereference --owner=0 --group=0 --sort=name \
   --create --auto-compress --file="$output" graft
 echo "wrote $output"
