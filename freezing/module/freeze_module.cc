@@ -42,13 +42,6 @@ absl::Status CheckCalleesAreFixed(const EntryPoint& entry) {
       "cannot freeze '", entry.function->name(), "', which ", fault));
 }
 
-bool HasInterface(const ScriptObject& module) {
-  return std::ranges::any_of(
-      module->type()->containedTypes(), [](const c10::TypePtr& type) {
-        return type->kind() == c10::TypeKind::InterfaceType;
-      });
-}
-
 class Freezer {
  public:
   Freezer(const jit::Module& module, const ModuleFreezeOptions& options)
@@ -59,24 +52,22 @@ class Freezer {
   absl::StatusOr<jit::Module> Run() && {
     ABSL_RETURN_IF_ERROR(ChooseWhatToKeep());
     PinTrainableState();
-    ABSL_RETURN_IF_ERROR(InlineCalls());
-    // A constant may decide a branch whose writes kept another from being one.
-    std::optional<StateUsage> usage(std::in_place, entries_, pinned_);
-    while (InlineConstantAttributes(entries_, *usage) > 0) {
-      Simplify();
-      usage.emplace(entries_, pinned_);
+    // To take `training` for a constant from the start spares most of the code,
+    // but is right only if no module turns out to escape.
+    ABSL_RETURN_IF_ERROR(InlineCallsAndConstants(/*flags_first=*/true));
+    if (!survivors_.whole.empty()) {
+      ABSL_RETURN_IF_ERROR(InlineCallsAndConstants(/*flags_first=*/false));
     }
-    survivors_.whole = usage->EscapedModules();
     if (std::ranges::count(survivors_.whole, root_) > 0) {
       return absl::FailedPreconditionError(
-          usage->IsReturned(root_)
+          usage_->IsReturned(root_)
               ? "cannot freeze a module that returns itself; return the "
                 "attributes that its caller needs"
               : "cannot freeze a module that passes itself to code that cannot "
                 "be inlined");
     }
     ABSL_ASSIGN_OR_RETURN(survivors_.hoisted,
-                          HoistWrittenElements(root_, entries_, *usage));
+                          HoistWrittenElements(root_, entries_, *usage_));
     if (!survivors_.hoisted.empty()) Simplify();
     return jit::Module(Prune(root_, entries_, survivors_));
   }
@@ -148,13 +139,11 @@ class Freezer {
     }
   }
 
-  absl::Status InlineCalls() {
-    SpecializeOptions options;
-    if (std::ranges::any_of(modules_, HasInterface)) {
-      options.swappable = SlotsAssignedByAnyMethod(root_);
-    }
-    for (const Slot& slot : survivors_.assignable) {
-      options.swappable.emplace(slot.owner->type().get(), slot.name);
+  absl::Status InlineCallsAndConstants(bool flags_first) {
+    SpecializeOptions options = {.inline_flags = flags_first,
+                                 .assignable = SlotsAssignedByAnyMethod(root_)};
+    for (const Slot& slot : pinned_) {
+      options.assignable.emplace(slot.owner->type().get(), slot.name);
     }
     for (EntryPoint& entry : entries_) {
       options.self =
@@ -162,6 +151,13 @@ class Freezer {
       entry.graph = Specialize(BodyOf(*entry.function), options);
       ABSL_RETURN_IF_ERROR(CheckCalleesAreFixed(entry));
     }
+    // A constant may decide a branch whose writes kept another from being one.
+    usage_.emplace(entries_, pinned_);
+    while (InlineConstantAttributes(entries_, *usage_) > 0) {
+      Simplify();
+      usage_.emplace(entries_, pinned_);
+    }
+    survivors_.whole = usage_->EscapedModules();
     return absl::OkStatus();
   }
 
@@ -175,6 +171,7 @@ class Freezer {
   std::vector<EntryPoint> entries_;
   std::vector<Slot> pinned_;
   Survivors survivors_;
+  std::optional<StateUsage> usage_;
 };
 
 }  // namespace

@@ -87,6 +87,18 @@ TEST(FreezeModuleTest, KeptClassesOutliveTheSource) {
   EXPECT_THAT(y.toTensor().sizes(), ElementsAre(2, 3, 1, 1));
 }
 
+TEST(FreezeModuleTest, TheFlagsOfAReturnedSubmoduleStayLive) {
+  jit::Module flagged("__torch__.Flagged");
+  flagged.register_attribute("flag", c10::BoolType::get(), false);
+  jit::Module module("__torch__.Root");
+  module.register_module("sub", flagged);
+  module.define("def forward(self):\n  return self.sub.flag, self.sub\n");
+  ASSERT_OK_AND_ASSIGN(jit::Module frozen, FreezeModule(module));
+  frozen.forward({}).toTupleRef().elements()[1].toModule().setattr("flag",
+                                                                   true);
+  EXPECT_TRUE(frozen.forward({}).toTupleRef().elements()[0].toBool());
+}
+
 TEST(FreezeModuleTest, HooksOfTheRootStayWithWhatTheyRead) {
   jit::Module module = ConvBatchNorm();
   module.eval();

@@ -165,9 +165,15 @@ void AddAssignedSlots(jit::Graph& graph, ClassSlots& slots) {
 
 ClassSlots SlotsAssignedByAnyMethod(const ScriptObject& root) {
   ClassSlots slots;
+  absl::flat_hash_set<const c10::Type*> seen;
   for (const ScriptObject& module : ModulesOf(root)) {
-    for (jit::Function* method : module->type()->methods()) {
+    const c10::ClassTypePtr type = module->type();
+    if (!seen.insert(type.get()).second) continue;
+    for (jit::Function* method : type->methods()) {
       if (IsCallable(*method)) AddAssignedSlots(BodyOf(*method), slots);
+    }
+    for (jit::Function* hook : HooksOf(*type)) {
+      AddAssignedSlots(BodyOf(*hook), slots);
     }
   }
   return slots;

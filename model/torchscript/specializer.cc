@@ -187,6 +187,14 @@ class Specializer {
     switch (node.kind()) {
       case prim::CallMethod:
         return CallMethod(node, inputs, frame);
+      case prim::GetAttr:
+        if (options_.inline_flags &&
+            node.output()->type()->kind() == c10::TypeKind::BoolType) {
+          const c10::IValue held = FixedAttribute(inputs[0], node);
+          if (held.isBool())
+            return ScriptValues{frame.graph.insertConstant(held)};
+        }
+        break;
       case prim::If:
         if (const auto condition = jit::constant_as<bool>(inputs[0])) {
           return Emit(*node.blocks()[*condition ? 0 : 1], frame);
@@ -299,17 +307,25 @@ class Specializer {
     }
   }
 
+  // What `get_attr` always reads from `owner`; None if that is not known.
+  c10::IValue FixedAttribute(const jit::Value* owner,
+                             const jit::Node& get_attr) const {
+    const auto found = modules_.find(owner);
+    if (found == modules_.end() || !found->second.object) return {};
+    const ScriptObject& object = found->second.object;
+    const std::string& name = get_attr.s(c10::attr::name);
+    if (options_.assignable.contains({object->type().get(), name})) return {};
+    return object->getAttr(name);
+  }
+
   void NoteAttribute(jit::Node& get_attr) {
     const auto owner = modules_.find(get_attr.input());
     if (owner == modules_.end() || !get_attr.output()->type()->is_module()) {
       return;
     }
-    const std::string& name = get_attr.s(c10::attr::name);
-    Module module = {JoinPath(owner->second.path, name), {}};
-    const ScriptObject& object = owner->second.object;
-    if (object && !options_.swappable.contains({object->type().get(), name})) {
-      module.object = object->getAttr(name).toObject();
-    }
+    const c10::IValue held = FixedAttribute(get_attr.input(), get_attr);
+    Module module = {JoinPath(owner->second.path, get_attr.s(c10::attr::name)),
+                     held.isObject() ? held.toObject() : ScriptObject()};
     modules_[get_attr.output()] = std::move(module);
   }
 

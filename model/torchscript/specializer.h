@@ -10,8 +10,10 @@ struct SpecializeOptions {
   // The module that the graph is a method of. If set, a call through an
   // attribute of interface type is inlined for what that holds now.
   ScriptObject self = {};
-  // Attributes that may come to hold another module, and so are exempt.
-  ClassSlots swappable = {};
+  // Whether the booleans that it and its submodules hold become constants too.
+  bool inline_flags = false;
+  // Attributes that may be assigned, and so are exempt from both.
+  ClassSlots assignable = {};
 };
 
 // A copy of `method` with its calls inlined, and without what constants decide:
