@@ -255,8 +255,10 @@ std::vector<const LayerComparison*> Comparison::WorstFirst() const {
 
 std::vector<std::string> Comparison::LayersToKeepFloat() const {
   std::vector<const LayerComparison*> quantized = WorstFirst();
+  // Layers without weights follow their neighbours into float.
   std::erase_if(quantized, [](const LayerComparison* layer) {
-    return !layer->local || layer->layer.precision == Layer::Precision::kFloat;
+    return !layer->local || layer->weights.empty() ||
+           layer->layer.precision == Layer::Precision::kFloat;
   });
   double total = 0;
   for (const LayerComparison* layer : quantized) total += LocalNoise(*layer);

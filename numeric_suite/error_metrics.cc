@@ -64,8 +64,8 @@ template <typename T>
 void ErrorAccumulator::AddOneByOne(const T* reference, const T* actual,
                                    int64_t size) {
   for (int64_t i = 0; i < size; ++i) {
-    const long double x = reference[i];
-    const long double y = actual[i];
+    const Wide x = reference[i];
+    const Wide y = actual[i];
     if (!std::isfinite(x) || !std::isfinite(y)) {
       if (x != y && !(std::isnan(x) && std::isnan(y))) ++non_finite_mismatches_;
       continue;
@@ -141,9 +141,8 @@ ErrorMetrics ErrorAccumulator::metrics() const {
       static_cast<double>(10 * std::log10(reference_energy_ / noise_energy_)),
       kNoSignalSqnrDb, kIdenticalSqnrDb);
   // |x - y|^2 = |x|^2 + |y|^2 - 2 x.y
-  const long double dot =
-      (reference_energy_ + actual_energy_ - noise_energy_) / 2;
-  const long double norms = std::sqrt(reference_energy_ * actual_energy_);
+  const Wide dot = (reference_energy_ + actual_energy_ - noise_energy_) / 2;
+  const Wide norms = std::sqrt(reference_energy_ * actual_energy_);
   metrics.cosine =
       norms == 0 ? 0 : std::clamp(static_cast<double>(dot / norms), -1.0, 1.0);
   return metrics;

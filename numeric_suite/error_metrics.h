@@ -44,15 +44,17 @@ class ErrorAccumulator {
   ErrorMetrics metrics() const;
 
  private:
+  // On x86-64, it holds the square of any double.
+  using Wide = long double;  // NOLINT(google-runtime-float)
+
   template <typename T>
   void AddOneByOne(const T* reference, const T* actual, int64_t size);
   // False, having added nothing, if an element is not finite.
   bool AddFinite(const float* reference, const float* actual, int64_t size);
 
-  // Wide enough for the square of any double.
-  long double reference_energy_ = 0;
-  long double actual_energy_ = 0;
-  long double noise_energy_ = 0;
+  Wide reference_energy_ = 0;
+  Wide actual_energy_ = 0;
+  Wide noise_energy_ = 0;
   double max_abs_error_ = 0;
   int64_t elements_ = 0;
   int64_t non_finite_mismatches_ = 0;

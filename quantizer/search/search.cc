@@ -57,7 +57,7 @@ class Search {
   // The set to keep in float. If none meets the budget, the one that comes
   // nearest.
   absl::StatusOr<FloatSet> Run() {
-    const FloatSet none(layers_.size());
+    FloatSet none(layers_.size());
     ABSL_ASSIGN_OR_RETURN(const bool already, Meets(none));
     if (already) return none;
     ABSL_RETURN_IF_ERROR(MeasureNoise());
@@ -67,7 +67,7 @@ class Search {
     absl::c_stable_sort(order, [&](size_t a, size_t b) {
       return noise_[a] / Cost(a) > noise_[b] / Cost(b);
     });
-    const FloatSet most = Prefix(order, order.size());
+    FloatSet most = Prefix(order, order.size());
     ABSL_ASSIGN_OR_RETURN(const bool possible, Meets(most));
     if (!possible) return most;
 
