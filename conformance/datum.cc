@@ -20,7 +20,7 @@ absl::StatusOr<c10::IValue> FromTensor(const Datum::Tensor& stored) {
   if (const std::optional<DType> dtype = DTypeFromName(stored.dtype())) {
     const std::vector<int64_t> sizes(stored.sizes().begin(),
                                      stored.sizes().end());
-    const at::Tensor tensor = at::empty(sizes, ToScalarType(*dtype));
+    at::Tensor tensor = at::empty(sizes, ToScalarType(*dtype));
     if (tensor.nbytes() == stored.data().size()) {
       absl::c_copy(stored.data(), static_cast<char*>(tensor.data_ptr()));
       return tensor;

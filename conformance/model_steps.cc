@@ -132,8 +132,10 @@ std::string PathToSave(Trial& trial) {
       root / std::filesystem::path(variant.concern).filename() / variant.suite /
       variant.case_name;
   std::filesystem::create_directories(folder);
-  const auto step = &trial.step() - variant.steps.data() + 1;
-  return folder / absl::StrCat(variant.point, "@", step);
+  const auto current = absl::c_find_if(
+      variant.steps, [&](const Step& step) { return &step == &trial.step(); });
+  return folder /
+         absl::StrCat(variant.point, "@", current - variant.steps.begin() + 1);
 }
 
 absl::Status SaveAndReloadStep(Trial& trial) {

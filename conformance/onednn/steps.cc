@@ -111,7 +111,7 @@ absl::Status CheckPlan(Trial& trial, const PlanCheck& check) {
     ABSL_RETURN_IF_ERROR(ExpectClose("inputs afterwards", inputs, given, 0));
   }
   ABSL_ASSIGN_OR_RETURN(const Plan plan, engine.Describe(inputs));
-  const absl::Status status = CheckSteps(check, plan);
+  absl::Status status = CheckSteps(check, plan);
   if (status.ok()) return status;
   return Mismatch(absl::StrCat(status.message(), " in\n", plan.ToString()));
 }
