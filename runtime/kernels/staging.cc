@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <type_traits>
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/operands.h"
@@ -33,7 +34,8 @@ template <typename From, typename D, typename Read>
 HWY_INLINE void Convert(const Pixels& pixels, D d, const Read& read) {
   using To = hn::TFromD<D>;
   const int64_t from_stride = pixels.from.stride;
-  const int64_t to_stride = pixels.to_words * (sizeof(Word) / sizeof(To));
+  const int64_t to_stride =
+      pixels.to_words * (std::is_same_v<To, Word> ? 1 : 2);
   const bool flat = from_stride == pixels.channels &&
                     to_stride == pixels.channels && pixels.factors == nullptr;
   const int64_t length = pixels.channels * (flat ? pixels.count : 1);

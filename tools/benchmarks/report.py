@@ -23,8 +23,10 @@ _NONE = "–"
 
 
 def usual_peers(export: files.Export) -> list[str]:
-    """Returns the peers of the published table: the two slowest run only the ResNets."""
-    everyone = export.batch == 1 and export.model.startswith("resnet")
+    """Returns the peers of the published table, which spares the slowest some models."""
+    if export.batch > 1:
+        return ["onnxruntime", "openvino", "optimize_for_inference"]
+    everyone = export.model.startswith("resnet")
     return [peer for peer in PEERS if everyone or peer not in ("freeze", "eager")]
 
 

@@ -15,6 +15,7 @@ import tempfile
 
 import safetensors.torch
 import torch
+import transformers.modeling_outputs  # noqa: F401  (torch.export.load must know these types)
 
 from tools.models import accuracy, catalog, command, export, files, pages
 
