@@ -22,9 +22,10 @@ def operator_name(op: Any) -> str:
         return f"torch.ao.quantization.{op.__name__}()"
     if isinstance(op, type):
         return f"{op.__module__.partition('.modules')[0]}.{op.__name__}()"
+    name = op.__name__
     for home in _FUNCTION_HOMES:
-        if getattr(home, op.__name__, None) is op:
-            return f"{home.__name__}.{op.__name__}"
+        if getattr(home, name, None) is op:
+            return f"{home.__name__}.{name}"
     return str(op)  # "quantized.add".
 
 

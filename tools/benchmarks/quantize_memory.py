@@ -30,7 +30,8 @@ def _peak_mebibytes(chosen: files.Export, binaries: pathlib.Path, calls: int) ->
         sources = itertools.cycle(sorted(chosen.calibration.resolve().iterdir()))
         for index in range(calls):
             (data / f"{index:04}.safetensors").symlink_to(next(sources))
-        command = [binaries / "tools/graft/graft", "quantize", chosen.archive, "-o", f"{data}.pt2"]
+        command: list[str | pathlib.Path] = [binaries / "tools/graft/graft", "quantize"]
+        command += [chosen.archive, "-o", f"{data}.pt2"]
         command += ["--calibration", data, "--validation", chosen.inputs]
         return int(subprocess.check_output([sys.executable, "-c", _MEASURE, *command])) / 1024
 

@@ -52,7 +52,7 @@ def _race(chosen: files.Export, options: argparse.Namespace, folder: pathlib.Pat
     program = options.binaries / "tools/benchmarks/graft_worker"
     environment = os.environ | {"OMP_NUM_THREADS": str(options.threads)}
     with contextlib.ExitStack() as stack:
-        timers = []
+        timers: list[Timer] = []
         for arguments in ([int8], [folded, "--direct"]):
             worker = Worker([program, *arguments], environment)
             stack.callback(worker.close)
