@@ -38,7 +38,7 @@ class Gathering {
                                  Describe(*earliest->prev()),
                                  " has made an input"));
     }
-    const absl::Status at_latest = CheckPlace(*latest);
+    absl::Status at_latest = CheckPlace(*latest);
     if (at_latest.ok()) return latest;
     for (Node* call : calls_) {
       Node* place = call->IsBefore(*earliest) ? earliest : call->next();

@@ -30,9 +30,10 @@ absl::Status SwitchMode(Trial& trial, const ModeStep& step) {
   for (const Refusal& warning : report.warnings) {
     const std::string text = absl::StrCat(warning.layer, ": ", warning.reason);
     if (index >= step.warning_size() ||
-        !absl::StrContains(text, step.warning(index++))) {
+        !absl::StrContains(text, step.warning(index))) {
       return Mismatch("unexpected warning: " + text);
     }
+    ++index;
   }
   return ExpectEqual("warnings", step.warning_size(), index);
 }
