@@ -69,12 +69,13 @@ bool RuleText(absl::string_view input) {
 }
 
 bool RecipeText(absl::string_view input) {
-  const absl::StatusOr<Recipe> recipe = ParseRecipe(input);
+  absl::StatusOr<Recipe> recipe = ParseRecipe(input);
   if (!Accepted(recipe.status())) return false;
   const ScratchFile file;
   ABSL_CHECK_OK(SaveRecipe(*recipe, file.path()));
   const absl::StatusOr<Recipe> again = LoadRecipe(file.path());
   ABSL_CHECK_OK(again.status());
+  recipe->set_version(kRecipeVersion);  // As saving does.
   ABSL_CHECK_EQ(again->SerializeAsString(), recipe->SerializeAsString());
   return true;
 }
