@@ -107,7 +107,9 @@ class Gathering {
     if (from.next() == &to) return absl::OkStatus();
     // A shared result may be written before the rest of the match reads it.
     std::vector<Value*> values = ValuesRead(call);
-    values.insert(values.end(), call.results().begin(), call.results().end());
+    if (!from.IsBefore(call)) {
+      values.insert(values.end(), call.results().begin(), call.results().end());
+    }
     for (const Value* value : values) {
       if (const Node* writer = effects_.WriterBetween(*value, from, to)) {
         return Refuse(absl::StrCat(Describe(*writer), " may write %",
