@@ -127,7 +127,7 @@ class Finder {
   // Nothing for a call that cannot be given rounded copies of its tensors.
   std::optional<std::vector<Value*>> PlainInputs(const Candidate& layer) const {
     const Node& base = layer.base();
-    const std::vector<Value*> tensors = TensorOperands(base);
+    std::vector<Value*> tensors = TensorOperands(base);
     if (layer.is(Role::Kind::kActivation) || tensors.empty() ||
         base.results().size() != 1 || !base.arg("dtype").is_none()) {
       return std::nullopt;

@@ -111,11 +111,11 @@ absl::StatusOr<Node*> InsertWeight(Builder& builder, absl::string_view name,
 }
 
 // The name of the attribute that `argument` is, or else `fallback`.
-std::string AttributeName(const Argument& argument, std::string fallback) {
+std::string AttributeName(const Argument& argument, const char* fallback) {
   const Value* value = argument.value();
   return value != nullptr && value->node()->kind() == NodeKind::kGetAttr
              ? value->node()->target()
-             : std::move(fallback);
+             : fallback;
 }
 
 }  // namespace

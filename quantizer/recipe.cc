@@ -65,7 +65,7 @@ absl::Status CheckRecipe(const Recipe& recipe) {
 
 absl::StatusOr<Recipe> ParseRecipe(absl::string_view text) {
   Recipe recipe;
-  const absl::Status parsed = ParseTextProto(text, recipe);
+  absl::Status parsed = ParseTextProto(text, recipe);
   // A newer version explains a field that this one does not know.
   if (!parsed.ok() && recipe.version() <= kRecipeVersion) return parsed;
   ABSL_RETURN_IF_ERROR(CheckRecipe(recipe));
