@@ -40,7 +40,7 @@ fi
 echo 'build --strategy=CppCompile=local --strategy=CppPrecompile=local --dynamic_mode=off' >>.bazelrc
 echo 'build --copt=-fclang-abi-compat=17' >>.bazelrc
 
-"${bazel[@]}" build //:rewrite_text //:serve
+"${bazel[@]}" build --keep_going //:rewrite_text //:serve
 bazel-bin/rewrite_text 'graph(%x: f32) { %y = aten.pow.Tensor_Scalar(%x, 2) return %y }' |
   grep -F 'aten.mul(%x, %x)'
 bazel-bin/serve "$root/examples/digits/model.pt2" | grep -Fx '[4, 10]'
