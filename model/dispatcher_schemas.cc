@@ -2,6 +2,7 @@
 
 #include <ATen/core/function_schema.h>
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -9,7 +10,6 @@
 #include "absl/base/no_destructor.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/match.h"
-#include "absl/synchronization/mutex.h"
 #include "graft/model/libtorch_operator.h"
 
 namespace graft {
@@ -21,7 +21,7 @@ class DispatcherRegistry : public SchemaRegistry {
     if (absl::StartsWith(target, "quantized_decomposed.")) {
       return CoreSchemas().Find(target);
     }
-    const absl::MutexLock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (auto known = schemas_.find(target); known != schemas_.end()) {
       return &known->second;
     }
@@ -36,7 +36,7 @@ class DispatcherRegistry : public SchemaRegistry {
   }
 
  private:
-  mutable absl::Mutex mutex_;
+  mutable std::mutex mutex_;  // Guards what follows.
   mutable absl::node_hash_map<std::string, Schema> schemas_;
 };
 

@@ -63,7 +63,7 @@ std::vector<at::Tensor> Exported(const Stretch& stretch,
 absl::StatusOr<std::shared_ptr<const Stretch>> PlanCache::Get(
     const Node& start, Fetch fetch, std::vector<at::Tensor>& inputs) {
   if (auto known = Find(start, fetch, inputs)) return known;
-  const absl::MutexLock lock(planning_mutex_);
+  const std::scoped_lock lock(planning_mutex_);
   if (auto known = Find(start, fetch, inputs)) return known;
   ABSL_ASSIGN_OR_RETURN(Stretch built, Build(start, fetch));
   auto stretch = std::make_shared<const Stretch>(std::move(built));
@@ -75,7 +75,7 @@ absl::StatusOr<std::shared_ptr<const Stretch>> PlanCache::Get(
 std::shared_ptr<const Stretch> PlanCache::Find(
     const Node& start, Fetch fetch, std::vector<at::Tensor>& inputs) {
   const int threads = at::get_num_threads();
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   auto& stretches = sites_[&start].stretches;
   for (auto known = stretches.begin(); known != stretches.end(); ++known) {
     Signature signature = SignatureOf((*known)->boundary, fetch);
@@ -117,7 +117,7 @@ absl::StatusOr<Stretch> PlanCache::Build(const Node& start, Fetch fetch) {
 }
 
 void PlanCache::Add(const Node& start, std::shared_ptr<const Stretch> stretch) {
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   Site& site = sites_[&start];
   ++site.built;
   site.stretches.insert(site.stretches.begin(), std::move(stretch));
@@ -132,7 +132,7 @@ void PlanCache::Add(const Node& start, std::shared_ptr<const Stretch> stretch) {
 
 at::Tensor PlanCache::TakeArena(size_t bytes) {
   {
-    const absl::MutexLock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (!idle_arenas_.empty()) {
       at::Tensor arena = std::move(idle_arenas_.back());
       idle_arenas_.pop_back();
@@ -150,7 +150,7 @@ absl::StatusOr<Stack> PlanCache::Run(const Stretch& stretch,
       const std::vector<at::Tensor> arrays,
       stretch.program.Run(inputs, arena.data_ptr(), after_step));
   {
-    const absl::MutexLock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     idle_arenas_.push_back(std::move(arena));
   }
   const std::vector<at::Tensor> tensors = Exported(stretch, inputs, arrays);
@@ -166,7 +166,7 @@ absl::StatusOr<Stack> PlanCache::Run(const Stretch& stretch,
 
 EngineStats PlanCache::stats() const {
   EngineStats stats{.packed_weight_bytes = weights_.bytes()};
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   for (const auto& [start, site] : sites_) {
     stats.plans = std::max(stats.plans, site.stretches.size());
     stats.plans_built = std::max(stats.plans_built, site.built);

@@ -5,13 +5,12 @@
 #include <ATen/core/ivalue.h>
 
 #include <memory>
+#include <mutex>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
 #include "graft/runtime/tuned/engine.h"
 #include "graft/runtime/tuned/lowering/program.h"
 #include "graft/runtime/tuned/lowering/weight_cache.h"
@@ -70,10 +69,10 @@ class PlanCache {
   WeightCache weights_;
 
   // Held while planning, so that threads with one new shape plan it once.
-  absl::Mutex planning_mutex_ ABSL_ACQUIRED_BEFORE(mutex_);
-  mutable absl::Mutex mutex_;
-  absl::flat_hash_map<const Node*, Site> sites_ ABSL_GUARDED_BY(mutex_);
-  std::vector<at::Tensor> idle_arenas_ ABSL_GUARDED_BY(mutex_);
+  std::mutex planning_mutex_;  // Taken before mutex_.
+  mutable std::mutex mutex_;   // Guards what follows.
+  absl::flat_hash_map<const Node*, Site> sites_;
+  std::vector<at::Tensor> idle_arenas_;
 };
 
 }  // namespace graft::tuned

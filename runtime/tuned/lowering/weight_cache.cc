@@ -49,7 +49,7 @@ std::shared_ptr<const void> WeightCache::GetAny(
     const Layer& layer, absl::string_view variant,
     absl::FunctionRef<Packed()> pack) {
   std::string key = KeyOf(layer, variant);
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   std::shared_ptr<const Entry> entry = entries_[key].lock();
   if (entry == nullptr) {
     entry = std::make_shared<Entry>(layer.weight.values, pack());
@@ -65,7 +65,7 @@ std::shared_ptr<const void> WeightCache::GetAny(
 }
 
 size_t WeightCache::bytes() const {
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   size_t bytes = 0;
   for (const auto& [key, known] : entries_) {
     if (const auto entry = known.lock()) bytes += entry->packed.bytes;

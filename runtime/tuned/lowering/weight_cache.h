@@ -3,13 +3,12 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <string>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
-#include "absl/synchronization/mutex.h"
 #include "graft/runtime/tuned/dataflow/dataflow.h"
 
 namespace graft::tuned {
@@ -43,9 +42,8 @@ class WeightCache {
                                      absl::string_view variant,
                                      absl::FunctionRef<Packed()> pack);
 
-  mutable absl::Mutex mutex_;
-  absl::flat_hash_map<std::string, std::weak_ptr<const Entry>> entries_
-      ABSL_GUARDED_BY(mutex_);
+  mutable std::mutex mutex_;  // Guards what follows.
+  absl::flat_hash_map<std::string, std::weak_ptr<const Entry>> entries_;
 };
 
 // The weights of `layer` times its factors, contiguous and with the output

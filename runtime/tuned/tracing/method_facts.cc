@@ -178,7 +178,7 @@ absl::StatusOr<c10::IValue> MethodFacts::Constant(const Value& value) const {
   // The first reader may be under autocast, though the constant is not.
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(
       c10::autocast_dispatch_keyset);
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   std::vector<const Value*> pending = {&value};
   while (!pending.empty()) {
     const Node& node = *pending.back()->node();

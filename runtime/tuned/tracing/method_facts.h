@@ -3,12 +3,11 @@
 
 #include <ATen/core/ivalue.h>
 
+#include <mutex>
 #include <optional>
 #include <vector>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
-#include "absl/synchronization/mutex.h"
 #include "absl/types/span.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/graph.h"
@@ -78,9 +77,8 @@ class MethodFacts {
   std::vector<NodeFacts> nodes_;
   std::vector<ValueFacts> values_;
 
-  mutable absl::Mutex mutex_;
-  mutable std::vector<std::optional<c10::IValue>> computed_
-      ABSL_GUARDED_BY(mutex_);
+  mutable std::mutex mutex_;  // Guards what follows.
+  mutable std::vector<std::optional<c10::IValue>> computed_;
 };
 
 }  // namespace graft::tuned
