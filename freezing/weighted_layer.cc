@@ -4,6 +4,7 @@
 #include <ATen/ops/zeros.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <string>
@@ -46,10 +47,37 @@ absl::Status CheckFinite(double magnitude, at::ScalarType dtype) {
   return Refuse("the folded weights would not be finite");
 }
 
+// The usual case of Scaled(), in one pass over the weight instead of four.
+// Returns the largest magnitude written; a NaN counts as larger than any.
+float ScaleFloats(const at::Tensor& weight, const at::Tensor& factors,
+                  at::Tensor& scaled) {
+  const at::Tensor dense = factors.contiguous();
+  const int64_t run = weight.numel() / dense.numel();
+  const float* from = weight.const_data_ptr<float>();
+  float* to = scaled.mutable_data_ptr<float>();
+  int32_t largest = 0;  // As bits, which order as magnitudes do, and vectorize.
+  for (double factor :
+       absl::MakeSpan(dense.const_data_ptr<double>(), dense.numel())) {
+    for (int64_t i = 0; i < run; ++i) {
+      const auto product = static_cast<float>(from[i] * factor);
+      to[i] = product;
+      largest = std::max(largest, std::bit_cast<int32_t>(std::abs(product)));
+    }
+    from += run;
+    to += run;
+  }
+  return std::bit_cast<float>(largest);
+}
+
 // weight · factors, in float64, rounded once.
 absl::StatusOr<at::Tensor> Scaled(const at::Tensor& weight,
                                   const at::Tensor& factors) {
   at::Tensor scaled = at::empty_like(weight);
+  if (weight.scalar_type() == at::kFloat && weight.is_cpu() &&
+      weight.is_contiguous() && !weight.is_neg() &&
+      std::isnormal(ScaleFloats(weight, factors, scaled))) {
+    return scaled;
+  }
   const int64_t rows = weight.size(0);
   const int64_t step = std::max<int64_t>(kChunk / (weight.numel() / rows), 1);
   double largest = 0;
