@@ -20,7 +20,7 @@ expect() {
   shift 2
   graft "$@" >out 2>err || status=$?
   ((status == wanted)) || fail "graft $* gave status $status instead of $wanted"
-  cat out err | grep -qF -- "$text" || fail "graft $* did not say: $text"
+  grep -qF -- "$text" out err || fail "graft $* did not say: $text"
   if ((status == 1)); then
     [[ "$(wc -l <err)" == 1 && ! -s out ]] || fail "graft $* did not fail with one line"
   fi
