@@ -8,8 +8,8 @@
 
 namespace graft::kernels {
 
-// 32 bits. Where the arithmetic is on integers they hold a pair of int16
-// factors or an int32 sum, so that one blocking scheme serves both kinds.
+// 32 bits. Where the arithmetic is on integers they hold two or four factors or
+// an int32 sum, so that one blocking scheme serves every kind.
 using Word = float;
 
 inline constexpr int64_t kWordsPerCacheLine = 16;
@@ -38,6 +38,7 @@ class Buffer {
 // What a kernel may need at one time.
 enum class ScratchUse : uint8_t {
   kScales,
+  kOffsets,
   kShared,
   kInterleaved,
   kInput,

@@ -153,13 +153,19 @@ bool PackedConvolution::FinishesInRegisters(const Epilogue& epilogue) const {
          filter_.out_channels % VectorWidth() == 0;
 }
 
-Sums PackedConvolution::SumsFor(const Images& input) const {
-  if (!integer_) return {.scales = scales_.data(), .bias = bias_.data()};
-  float* scales = Scratch(ScratchUse::kScales, filter_.out_channels);
-  std::ranges::transform(scales_, scales, [&](float scale) {
-    return scale * input.quantization.scale;
-  });
-  return {.integer = true, .scales = scales, .bias = bias_.data()};
+PackedConvolution::Call PackedConvolution::NewCall(
+    const Images& input, const Epilogue& epilogue) const {
+  Sums sums{
+      .integer = integer_, .scales = scales_.data(), .bias = bias_.data()};
+  if (integer_) {
+    float* scales = Scratch(ScratchUse::kScales, filter_.out_channels);
+    std::ranges::transform(scales_, scales, [&](float scale) {
+      return scale * input.quantization.scale;
+    });
+    sums.scales = scales;
+  }
+  return {input, epilogue, filter_.vertical.OutputSize(input.height),
+          filter_.horizontal.OutputSize(input.width), sums};
 }
 
 }  // namespace graft::kernels

@@ -245,15 +245,17 @@ TEST_P(ConvolutionTest, FloatsMatchLibTorchOnOddShapes) {
 }
 
 TEST_P(ConvolutionTest, IntegersMatchLibTorchOnOddShapes) {
-  for (int trial = 0; trial < 160; ++trial) {
-    const Algorithm algorithm = kAlgorithms[trial % 4];
+  for (int trial = 0; trial < 240; ++trial) {
+    // Small weights have a direct kernel of their own.
+    const bool small = trial % 6 >= 4;
+    const Algorithm algorithm = small ? kDirect : kAlgorithms[trial % 6];
     SCOPED_TRACE(absl::StrCat(AlgorithmName(algorithm), ", trial ", trial));
     const Layer layer = RandomLayer(algorithm);
     Quantization q;
     const at::Tensor x =
         InRandomLayout(RandomValues(layer.input_sizes, OneIn(3), q));
-    const at::Tensor weight =
-        Integers(-128, 127, layer.weight_sizes, at::kChar);
+    const at::Tensor weight = Integers(small ? -64 : -128, small ? 64 : 127,
+                                       layer.weight_sizes, at::kChar);
     const at::Tensor scales = Normal(layer.filter.out_channels).abs().div(1000);
     const at::Tensor bias = Normal(layer.filter.out_channels);
 
@@ -297,6 +299,31 @@ TEST_P(ConvolutionTest, IntegerSumsAreExactAtTheExtremes) {
     EXPECT_TRUE(RunToFloats(*convolution, ImagesOf(x), expected.sizes())
                     .equal(expected))
         << channels << " channels";
+  }
+}
+
+TEST_P(ConvolutionTest, IntegerSumsAreExactOnEitherSideOfSaturation) {
+  const Layer layer = LayerOf({64, 2, 1, kSame3, kSame3}, 1, 5, 5);
+  const at::Tensor scales = at::ones(2);
+  const at::Tensor x =
+      ChannelsLast(at::full(layer.input_sizes, 255, at::kByte));
+  for (const int extreme : {-65, -64, 64, 65}) {
+    for (const int32_t zero_point : {0, 254}) {
+      const Quantization q{.zero_point = zero_point};
+      const at::Tensor weight =
+          at::full(layer.weight_sizes, extreme, at::kChar);
+      weight[0].fill_(1);
+      const at::Tensor expected =
+          Convolve(layer.filter, Levels(x, q), weight).to(at::kFloat);
+      const auto convolution =
+          Convolution::Create(layer.filter,
+                              {.integers = weight.data_ptr<int8_t>(),
+                               .scales = scales.data_ptr<float>()},
+                              kDirect);
+      EXPECT_TRUE(RunToFloats(*convolution, ImagesOf(x, q), expected.sizes())
+                      .equal(expected))
+          << extreme << ", " << zero_point;
+    }
   }
 }
 

@@ -46,7 +46,7 @@ class DepthwiseConvolution final : public PackedConvolution {
                            kWordsPerCacheLine);
     const Partition bands(filter_.vertical.OutputSize(input.height),
                           CeilDiv(ThreadCount(), input.batch));
-    Sums sums = SumsFor(input);
+    Sums sums = NewCall(input, epilogue).sums;
     sums.integer = false;
     ParallelFor(input.batch * bands.size() * blocks.size(), [&](int64_t task) {
       const int64_t band = task / blocks.size();

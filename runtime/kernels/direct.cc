@@ -3,8 +3,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
+#include <numeric>
+#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "graft/runtime/kernels/buffer.h"
@@ -50,21 +54,39 @@ struct Window {
   absl::InlinedVector<DepthBlock, 32> blocks;
 };
 
+Staged FormFor(const Filter& filter, const Weights& weights) {
+  if (weights.integers == nullptr) return Staged::kFloats;
+  const int64_t count = filter.out_channels * filter.in_channels *
+                        filter.vertical.size * filter.horizontal.size;
+  int largest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    largest = std::max(largest, std::abs(weights.integers[i]));
+  }
+  return largest <= kLargestQuadWeight ? Staged::kByteQuads
+                                       : Staged::kLevelPairs;
+}
+
 class DirectConvolution final : public PackedConvolution {
  public:
   DirectConvolution(const Filter& filter, const Weights& weights)
       : PackedConvolution(filter, weights, Algorithm::kDirect),
-        form_(integer_ ? Staged::kLevelPairs : Staged::kFloats),
+        form_(FormFor(filter, weights)),
         pixel_words_(WordsFor(filter.in_channels, form_)),
         taps_(filter.vertical.size * filter.horizontal.size),
         depth_(taps_ * pixel_words_),
         panel_width_(PanelWidth()),
         words_(RoundUp(filter.out_channels, panel_width_) * depth_),
-        narrow_(integer_ && words_ > kResidentWeightWords) {
+        narrow_(form_ == Staged::kLevelPairs && words_ > kResidentWeightWords) {
     packed_ = Buffer(narrow_ ? words_ / 2 : words_);
+    if (form_ == Staged::kByteQuads) {
+      weight_sums_.resize(RoundUp(filter.out_channels, panel_width_));
+    }
     ParallelFor(CeilDiv(filter.out_channels, panel_width_), [&](int64_t panel) {
-      if (narrow_) {
+      if (form_ == Staged::kByteQuads) {
         PackPanel<int8_t>(weights.integers, panel * panel_width_);
+        SumWeights(weights.integers, panel * panel_width_);
+      } else if (narrow_) {
+        PackPanel<int8_t, 2>(weights.integers, panel * panel_width_);
       } else if (integer_) {
         PackPanel<int16_t>(weights.integers, panel * panel_width_);
       } else {
@@ -76,13 +98,9 @@ class DirectConvolution final : public PackedConvolution {
   void Run(const Images& input, const Epilogue& epilogue) const override;
 
  private:
-  struct Call {
-    const Images& input;
-    const Epilogue& epilogue;
-    int64_t height;  // Of the output.
-    int64_t width;
-    Sums sums;
-    Source source;  // Without data, each block stages its own pixels.
+  struct Call : PackedConvolution::Call {
+    const Word* initial;  // Optional: what each column's sum starts from.
+    Source source;        // Without data, each block stages its own pixels.
     Window window;
   };
 
@@ -92,7 +110,8 @@ class DirectConvolution final : public PackedConvolution {
     return packed_.data() + (narrow_ ? word / 2 : word);
   }
 
-  template <typename Factor, typename T>
+  template <typename Factor, int64_t kPerWord = sizeof(Word) / sizeof(Factor),
+            typename T>
   void PackPanel(const T* weights, int64_t first_column) {
     std::fill(Panel(first_column, 0), Panel(first_column, depth_), Word{0});
     const int64_t channels = filter_.in_channels;
@@ -103,11 +122,33 @@ class DirectConvolution final : public PackedConvolution {
         const T* from = weights + (first_column * channels + channel) * taps_;
         Word* to = Panel(first_column, tap * pixel_words_);
         for (int64_t column = 0; column < columns; ++column) {
-          SetFactor(to, panel_width_, column, channel,
-                    Factor{from[column * channels * taps_ + tap]});
+          SetFactor<Factor, kPerWord>(
+              to, panel_width_, column, channel,
+              Factor{from[column * channels * taps_ + tap]});
         }
       }
     }
+  }
+
+  void SumWeights(const int8_t* weights, int64_t first_column) {
+    const int64_t count = filter_.in_channels * taps_;
+    const int64_t end =
+        std::min(first_column + panel_width_, filter_.out_channels);
+    for (int64_t column = first_column; column < end; ++column) {
+      const int8_t* from = weights + column * count;
+      weight_sums_[column] = std::accumulate(from, from + count, int32_t{0});
+    }
+  }
+
+  // What cancels the offset of staged bytes, in the calling thread's scratch.
+  const Word* CancelledOffsets(const Images& input) const {
+    if (form_ != Staged::kByteQuads) return nullptr;
+    Word* words = Scratch(ScratchUse::kOffsets, std::ssize(weight_sums_));
+    const int32_t offset = ByteOffset(input);
+    std::ranges::transform(weight_sums_, words, [offset](int32_t sum) {
+      return std::bit_cast<Word>(-offset * sum);
+    });
+    return words;
   }
 
   Stager StagerFor(const Images& input) const {
@@ -136,8 +177,9 @@ class DirectConvolution final : public PackedConvolution {
   const int64_t depth_;
   const int64_t panel_width_;
   const int64_t words_;  // Of all panels, at their full size.
-  // Large integer weights are kept in 8 bits, and widened a panel at a time.
+  // Large weights for pairs are kept in 8 bits, and widened a panel at a time.
   const bool narrow_;
+  std::vector<int32_t> weight_sums_;  // Of each column, for quads.
 };
 
 Source DirectConvolution::StageAll(const Images& input) const {
@@ -229,7 +271,7 @@ void DirectConvolution::RunBlock(const Call& call, Range pixels,
                       ? Scratch(ScratchUse::kTile, kBlockDepth * panel_width_)
                       : nullptr;
 
-  PanelProduct product{.integer = integer_,
+  PanelProduct product{.form = form_,
                        .rows = rows.data(),
                        .row_count = pixels.size(),
                        .next_is_narrow = narrow_};
@@ -261,7 +303,9 @@ void DirectConvolution::RunBlock(const Call& call, Range pixels,
       product.sums_stride = stride;
       product.initial = first ? nullptr : product.sums;
       product.initial_stride = first ? 0 : stride;
-      if (finish_in_registers && first) product.initial = &bias_[column];
+      if (first && call.initial != nullptr) {
+        product.initial = call.initial + column;
+      }
       if (finish_in_registers && last) {
         product.sums = static_cast<float*>(output.data) +
                        pixels.begin * output.stride + column;
@@ -285,8 +329,9 @@ void DirectConvolution::RunBlock(const Call& call, Range pixels,
 
 void DirectConvolution::Run(const Images& input,
                             const Epilogue& epilogue) const {
-  Call call{input, epilogue, filter_.vertical.OutputSize(input.height),
-            filter_.horizontal.OutputSize(input.width), SumsFor(input)};
+  Call call{NewCall(input, epilogue), FinishesInRegisters(epilogue)
+                                          ? bias_.data()
+                                          : CancelledOffsets(input)};
   const int64_t pixels = input.batch * call.height * call.width;
   const int64_t threads = ThreadCount();
 
@@ -305,9 +350,11 @@ void DirectConvolution::Run(const Images& input,
   const Partition column_blocks(filter_.out_channels,
                                 resident ? 1 : column_parts, panel_width_);
 
-  if (!IsPadded() && IsReadable(input, form_)) {
-    call.source = {static_cast<const Word*>(input.data), input.batch_stride,
-                   input.row_stride, input.pixel_stride};
+  if (!IsPadded() && IsReadable(input, filter_.in_channels, form_)) {
+    const int64_t per_word = ChannelsPerWord(form_);
+    call.source = {static_cast<const Word*>(input.data),
+                   input.batch_stride / per_word, input.row_stride / per_word,
+                   input.pixel_stride / per_word};
   } else if (resident && taps_ == 1 && !IsPadded() &&
              filter_.vertical.stride == 1 && filter_.horizontal.stride == 1) {
     call.source = {.pixel_stride = pixel_words_};

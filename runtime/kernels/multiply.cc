@@ -5,6 +5,7 @@
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/parallel.h"
+#include "graft/runtime/kernels/staging.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/multiply.cc"
@@ -31,26 +32,48 @@ struct Prefetcher {
   uintptr_t step;
 };
 
-HWY_INLINE Floats MultiplyAdd(Floats a, Floats b, Floats sum) {
-  return hn::MulAdd(a, b, sum);
-}
-
-// This is vpmaddwd: unlike the 8-bit multiplication, it cannot saturate.
-HWY_INLINE Integers MultiplyAdd(Integers a, Integers b, Integers sum) {
-  const Integers pairs =
-      hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b));
+HWY_INLINE Integers Accumulate(Integers sum, Integers terms) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   // Left to itself, the compiler reorders the sums and runs out of registers.
-  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(pairs.raw));
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(terms.raw));
   return sum;
 #else
-  return hn::Add(sum, pairs);
+  return hn::Add(sum, terms);
 #endif
 }
 
+HWY_INLINE Integers AddNeighbours(hn::Vec<decltype(kI16)> pairs) {
+#if HWY_ARCH_X86 && HWY_TARGET == HWY_AVX2
+  // The ones stay in memory, since no register is left for them.
+  alignas(32) static constexpr int16_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1,
+                                                  1, 1, 1, 1, 1, 1, 1, 1};
+  asm("vpmaddwd %1, %0, %0" : "+v"(pairs.raw) : "m"(kOnes));
+  return hn::BitCast(kI32, pairs);
+#else
+  return hn::WidenMulPairwiseAdd(kI32, pairs, hn::Set(kI16, 1));
+#endif
+}
+
+template <Staged kForm, typename V>
+HWY_INLINE V MultiplyAdd(V a, V b, V sum) {
+  if constexpr (kForm == Staged::kFloats) {
+    return hn::MulAdd(a, b, sum);
+  } else if constexpr (kForm == Staged::kLevelPairs) {
+    return Accumulate(sum, hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a),
+                                                   hn::BitCast(kI16, b)));
+  } else {
+    const hn::Repartition<uint8_t, FloatTag> inputs;
+    const hn::Repartition<int8_t, FloatTag> weights;
+    return Accumulate(
+        sum, AddNeighbours(hn::SatWidenMulPairwiseAdd(
+                 kI16, hn::BitCast(inputs, a), hn::BitCast(weights, b))));
+  }
+}
+
 // kRows by kVectors sums, held in registers.
-template <bool kInteger, int kRows, int kVectors>
+template <Staged kForm, int kRows, int kVectors>
 class Tile {
+  static constexpr bool kInteger = kForm != Staged::kFloats;
   using Lane = std::conditional_t<kInteger, int32_t, float>;
   static constexpr hn::ScalableTag<Lane> kTag{};
   using V = hn::Vec<decltype(kTag)>;
@@ -117,8 +140,8 @@ class Tile {
 
   HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word*& panel) {
     ForEachSum([&](V& sum, int row, int column) GRAFT_INLINE_LAMBDA {
-      sum = MultiplyAdd(hn::BitCast(kTag, hn::Set(kF32, rows[row][k])),
-                        Load(panel + column), sum);
+      sum = MultiplyAdd<kForm>(hn::BitCast(kTag, hn::Set(kF32, rows[row][k])),
+                               Load(panel + column), sum);
     });
     panel += kPanelWidth;
   }
@@ -144,27 +167,27 @@ class Tile {
 };
 
 // Not inlined, so that each loop has the registers to itself.
-template <bool kInteger, int kRows, int kVectors>
+template <Staged kForm, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(const PanelProduct& product, int64_t first_row,
                                 int64_t end_row, Prefetcher& progress) {
   Prefetcher prefetcher = progress;
   for (int64_t row = first_row; row < end_row; row += kRows) {
-    Tile<kInteger, kRows, kVectors> tile;
+    Tile<kForm, kRows, kVectors> tile;
     tile.Compute(product, row, prefetcher);
   }
   progress = prefetcher;
 }
 
-template <bool kInteger, int kVectors>
+template <Staged kForm, int kVectors>
 void MultiplyRows(const PanelProduct& product) {
-  static constexpr decltype(&MultiplyTiles<kInteger, 1, 1>) kByRows[] = {
+  static constexpr decltype(&MultiplyTiles<kForm, 1, 1>) kByRows[] = {
       nullptr,
-      MultiplyTiles<kInteger, 1, kVectors>,
-      MultiplyTiles<kInteger, 2, kVectors>,
-      MultiplyTiles<kInteger, 3, kVectors>,
-      MultiplyTiles<kInteger, 4, kVectors>,
-      MultiplyTiles<kInteger, 5, kVectors>,
-      MultiplyTiles<kInteger, kTileRows, kVectors>};
+      MultiplyTiles<kForm, 1, kVectors>,
+      MultiplyTiles<kForm, 2, kVectors>,
+      MultiplyTiles<kForm, 3, kVectors>,
+      MultiplyTiles<kForm, 4, kVectors>,
+      MultiplyTiles<kForm, 5, kVectors>,
+      MultiplyTiles<kForm, kTileRows, kVectors>};
   const int64_t count = product.row_count;
   Prefetcher prefetcher{reinterpret_cast<uintptr_t>(product.panel), 0};
   if (product.next_panel != nullptr) {
@@ -186,12 +209,21 @@ void MultiplyRows(const PanelProduct& product) {
   }
 }
 
+template <Staged kForm>
+void MultiplyColumns(const PanelProduct& product) {
+  product.columns > kLanes ? MultiplyRows<kForm, 2>(product)
+                           : MultiplyRows<kForm, 1>(product);
+}
+
 void MultiplyPanel(const PanelProduct& product) {
-  const bool wide = product.columns > kLanes;
-  if (product.integer) {
-    wide ? MultiplyRows<true, 2>(product) : MultiplyRows<true, 1>(product);
-  } else {
-    wide ? MultiplyRows<false, 2>(product) : MultiplyRows<false, 1>(product);
+  switch (product.form) {
+    case Staged::kLevelPairs:
+      return MultiplyColumns<Staged::kLevelPairs>(product);
+    case Staged::kByteQuads:
+      return MultiplyColumns<Staged::kByteQuads>(product);
+    case Staged::kFloats:
+    case Staged::kFloatLevels:
+      return MultiplyColumns<Staged::kFloats>(product);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/operands.h"
+#include "graft/runtime/kernels/staging.h"
 
 namespace graft::kernels {
 
@@ -19,9 +20,13 @@ int64_t VectorWidth();
 // The right-hand matrix is packed in panels: [depth][PanelWidth()] each.
 inline int64_t PanelWidth() { return 2 * VectorWidth(); }
 
+// Two products of bytes are added in 16 bits, where 2 * 255 * 64 just fits.
+inline constexpr int kLargestQuadWeight = 64;
+
 // sums = initial + rows x panel.
 struct PanelProduct {
-  bool integer = false;
+  // Of the rows. The panel's factors have the same size, and are signed.
+  Staged form = Staged::kFloats;
 
   // The left-hand matrix is read where it lies. Row i is the `run_length` words
   // at rows[i] + runs[0], then those at rows[i] + runs[1], and so on.

@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <type_traits>
 #include <vector>
 
 #include "graft/runtime/kernels/buffer.h"
@@ -23,11 +22,19 @@ class PackedConvolution : public Convolution {
   size_t packed_bytes() const final { return packed_.bytes(); }
 
  protected:
+  struct Call {
+    const Images& input;
+    const Epilogue& epilogue;
+    int64_t height;  // Of the output.
+    int64_t width;
+    Sums sums;
+  };
+
   PackedConvolution(const Filter& filter, const Weights& weights,
                     Algorithm algorithm);
 
-  // The scales and the bias of one call, in the calling thread's scratch.
-  Sums SumsFor(const Images& input) const;
+  // Its scales are in the calling thread's scratch.
+  Call NewCall(const Images& input, const Epilogue& epilogue) const;
   // Whether whole vectors of sums need only bias, residual and a clamp.
   bool FinishesInRegisters(const Epilogue& epilogue) const;
 
@@ -41,10 +48,9 @@ class PackedConvolution : public Convolution {
 };
 
 // Stores the factor of one input channel in one column of a panel.
-template <typename Factor>
+template <typename Factor, int64_t kPerWord = sizeof(Word) / sizeof(Factor)>
 void SetFactor(Word* panel, int64_t width, int64_t column, int64_t channel,
                Factor value) {
-  constexpr int64_t kPerWord = std::is_integral_v<Factor> ? 2 : 1;
   const int64_t index =
       (channel / kPerWord * width + column) * kPerWord + channel % kPerWord;
   std::memcpy(reinterpret_cast<char*>(panel) + index * sizeof(value), &value,

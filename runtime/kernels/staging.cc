@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <type_traits>
+#include <cstring>
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/operands.h"
@@ -25,6 +25,7 @@ struct Pixels {
   int64_t count;
   int64_t channels;
   const float* factors;
+  int32_t byte_offset;
   Word* to;
   int64_t to_words;
 };
@@ -34,8 +35,7 @@ template <typename From, typename D, typename Read>
 HWY_INLINE void Convert(const Pixels& pixels, D d, const Read& read) {
   using To = hn::TFromD<D>;
   const int64_t from_stride = pixels.from.stride;
-  const int64_t to_stride =
-      pixels.to_words * (std::is_same_v<To, Word> ? 1 : 2);
+  const int64_t to_stride = pixels.to_words * (sizeof(Word) / sizeof(To));
   const bool flat = from_stride == pixels.channels &&
                     to_stride == pixels.channels && pixels.factors == nullptr;
   const int64_t length = pixels.channels * (flat ? pixels.count : 1);
@@ -56,6 +56,13 @@ HWY_INLINE void ConvertLevels(const Pixels& pixels, Staged form,
   if (form == Staged::kFloatLevels) {
     Convert<From>(pixels, kF32, [&](auto... where) GRAFT_INLINE_LAMBDA {
       return hn::ConvertTo(kF32, read(where...));
+    });
+  } else if (form == Staged::kByteQuads) {
+    const hn::RebindToUnsigned<FloatTag> d;
+    const Integers offset = hn::Set(kI32, pixels.byte_offset);
+    Convert<From>(pixels, kU8, [&](auto... where) GRAFT_INLINE_LAMBDA {
+      return hn::TruncateTo(kU8,
+                            hn::BitCast(d, hn::Add(read(where...), offset)));
     });
   } else {
     const hn::Rebind<int16_t, FloatTag> d;
@@ -89,8 +96,24 @@ bool WidenBytes(const Pixels& pixels) {
   return true;
 }
 
+void CopyBytes(const Pixels& pixels) {
+  const int64_t to_stride = pixels.to_words * sizeof(Word);
+  const bool flat =
+      pixels.from.stride == pixels.channels && to_stride == pixels.channels;
+  const int64_t length = pixels.channels * (flat ? pixels.count : 1);
+  const uint8_t flip = pixels.from.element == Element::kInt8 ? 128 : 0;
+  for (int64_t pixel = flat ? 0 : pixels.count - 1; pixel >= 0; --pixel) {
+    const auto* from = static_cast<const uint8_t*>(pixels.from.data) +
+                       pixel * pixels.from.stride;
+    std::transform(from, from + length,
+                   reinterpret_cast<uint8_t*>(pixels.to) + pixel * to_stride,
+                   [flip](uint8_t byte) { return byte ^ flip; });
+  }
+}
+
 void CopyPixels(const Pixels& pixels, Staged form) {
   if (pixels.from.element != Element::kFloat) {
+    if (form == Staged::kByteQuads) return CopyBytes(pixels);
     if (form == Staged::kLevelPairs && WidenBytes(pixels)) return;
     const LevelReader levels(pixels.from.element, pixels.from.quantization);
     ConvertLevels<uint8_t>(
@@ -158,13 +181,18 @@ void StageRow(const Stager& stager, int64_t image, int64_t row, Range columns,
   const int64_t words = stager.pixel_words;
   const Range inside{std::max<int64_t>(columns.begin, 0),
                      std::min(columns.end, images.width)};
+  const int32_t offset =
+      stager.form == Staged::kByteQuads ? ByteOffset(images) : 0;
+  const auto pad = [&](Word* first, int64_t pixels) {
+    if (pixels > 0) std::memset(first, offset, pixels * words * sizeof(Word));
+    return first + pixels * words;
+  };
   if (row < 0 || row >= images.height || inside.size() <= 0) {
-    std::fill_n(to, columns.size() * words, Word{0});
+    pad(to, columns.size());
     return;
   }
-  to = std::fill_n(to, (inside.begin - columns.begin) * words, Word{0});
-  std::fill_n(to + inside.size() * words, (columns.end - inside.end) * words,
-              Word{0});
+  to = pad(to, inside.begin - columns.begin);
+  pad(to + inside.size() * words, columns.end - inside.end);
 
   const int64_t first = image * images.batch_stride + row * images.row_stride +
                         inside.begin * images.pixel_stride +
@@ -176,9 +204,9 @@ void StageRow(const Stager& stager, int64_t image, int64_t row, Range columns,
   if (factors != nullptr) {
     factors += image * stager.image_channels + stager.channels.begin;
   }
-  Pixels pixels{from, inside.size(), stager.channels.size(), factors,
+  Pixels pixels{from, inside.size(), stager.channels.size(), factors, offset,
                 to,   words};
-  const int64_t stride = words * (stager.form == Staged::kLevelPairs ? 2 : 1);
+  const int64_t stride = words * ChannelsPerWord(stager.form);
   // Pixels far smaller than a vector are best converted as one run.
   if (images.channel_stride != 1 || (stride <= 4 && from.stride != stride)) {
     if (images.element == Element::kFloat) {
@@ -198,6 +226,17 @@ HWY_AFTER_NAMESPACE();
 namespace graft::kernels {
 
 HWY_EXPORT(StageRow);
+
+bool IsReadable(const Images& images, int64_t channels, Staged form) {
+  if (images.channel_stride != 1 || images.factors != nullptr) return false;
+  if (form != Staged::kByteQuads) return form == Staged::kFloats;
+  const auto address = reinterpret_cast<intptr_t>(images.data);
+  return images.element == Element::kUint8 &&
+         (address | channels | images.batch_stride | images.row_stride |
+          images.pixel_stride) %
+                 sizeof(Word) ==
+             0;
+}
 
 void Stager::CopyRow(int64_t image, int64_t row, Range columns,
                      Word* to) const {

@@ -16,17 +16,27 @@ enum class Staged : uint8_t {
   kFloats,       // Float input as it is.
   kFloatLevels,  // One level in each word, as a float.
   kLevelPairs,   // Two levels in each word, as int16.
+  kByteQuads,    // Four in each word, as uint8: each plus ByteOffset().
 };
 
+constexpr int64_t ChannelsPerWord(Staged form) {
+  return form == Staged::kByteQuads ? 4 : form == Staged::kLevelPairs ? 2 : 1;
+}
+
 constexpr int64_t WordsFor(int64_t channels, Staged form) {
-  return form == Staged::kLevelPairs ? CeilDiv(channels, 2) : channels;
+  return CeilDiv(channels, ChannelsPerWord(form));
+}
+
+// What makes every level of `images` a uint8.
+constexpr int32_t ByteOffset(const Images& images) {
+  const bool is_signed = images.element == Element::kFloat
+                             ? images.quantization.min < 0
+                             : images.element == Element::kInt8;
+  return images.quantization.zero_point + (is_signed ? 128 : 0);
 }
 
 // Whether a kernel that wants `form` can read `images` where they lie.
-constexpr bool IsReadable(const Images& images, Staged form) {
-  return form == Staged::kFloats && images.channel_stride == 1 &&
-         images.factors == nullptr;
-}
+bool IsReadable(const Images& images, int64_t channels, Staged form);
 
 struct Stager {
   // Copies the pixels `columns` of one row, which may all lie outside the

@@ -57,16 +57,6 @@ class WinogradConvolution final : public PackedConvolution {
   void Run(const Images& input, const Epilogue& epilogue) const override;
 
  private:
-  struct Call {
-    const Images& input;
-    const Epilogue& epilogue;
-    int64_t height;  // Of the output.
-    int64_t width;
-    int64_t tiles_down;
-    int64_t tiles_across;
-    Sums sums;
-  };
-
   // A tile's first output.
   struct Corner {
     int64_t image;
@@ -90,10 +80,16 @@ class WinogradConvolution final : public PackedConvolution {
                                 depth_;
   }
 
+  int64_t TilesIn(int64_t size) const {
+    return CeilDiv(size, transforms_.tile);
+  }
+
   Corner CornerOf(const Call& call, int64_t tile) const {
-    const int64_t row = tile / call.tiles_across;
-    return {row / call.tiles_down, row % call.tiles_down * transforms_.tile,
-            tile % call.tiles_across * transforms_.tile};
+    const int64_t down = TilesIn(call.height);
+    const int64_t across = TilesIn(call.width);
+    const int64_t row = tile / across;
+    return {row / down, row % down * transforms_.tile,
+            tile % across * transforms_.tile};
   }
 
   Block NewBlock(Range tiles, ScratchUse use) const {
@@ -169,8 +165,9 @@ void WinogradConvolution::TransformTile(const Call& call, const Block& block,
   const int64_t left = corner.x - filter_.horizontal.pad_before;
   const int64_t side = transforms_.side();
   Word* points = block.points + (tile - block.tiles.begin) * pixel_words_;
-  if (IsReadable(input, form_) && pixel_words_ == depth_ && top >= 0 &&
-      left >= 0 && top + side <= input.height && left + side <= input.width) {
+  if (IsReadable(input, filter_.in_channels, form_) && pixel_words_ == depth_ &&
+      top >= 0 && left >= 0 && top + side <= input.height &&
+      left + side <= input.width) {
     const Word* pixels = static_cast<const Word*>(input.data) +
                          corner.image * input.batch_stride +
                          top * input.row_stride + left * input.pixel_stride;
@@ -205,7 +202,7 @@ void WinogradConvolution::RunGroup(const Call& call, const Block& block,
   for (int64_t i = 0; i < tiles; ++i) rows[i] = block.points + i * pixel_words_;
 
   int64_t run = 0;
-  PanelProduct product{.integer = integer_,
+  PanelProduct product{.form = form_,
                        .rows = rows.data(),
                        .row_count = tiles,
                        .runs = &run,
@@ -246,16 +243,9 @@ void WinogradConvolution::RunGroup(const Call& call, const Block& block,
 
 void WinogradConvolution::Run(const Images& input,
                               const Epilogue& epilogue) const {
-  const int64_t height = filter_.vertical.OutputSize(input.height);
-  const int64_t width = filter_.horizontal.OutputSize(input.width);
-  const Call call{input,
-                  epilogue,
-                  height,
-                  width,
-                  CeilDiv(height, transforms_.tile),
-                  CeilDiv(width, transforms_.tile),
-                  SumsFor(input)};
-  const int64_t tiles = input.batch * call.tiles_down * call.tiles_across;
+  const Call call = NewCall(input, epilogue);
+  const int64_t tiles =
+      input.batch * TilesIn(call.height) * TilesIn(call.width);
   const int64_t channels = filter_.out_channels;
   const int64_t threads = ThreadCount();
   const auto columns_from = [&](int64_t first, int64_t count) {
