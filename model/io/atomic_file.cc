@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
@@ -78,7 +79,8 @@ AtomicFile::AtomicFile(AtomicFile&& other) noexcept
       destination_(std::move(other.destination_)),
       temporary_(std::exchange(other.temporary_, {})),
       descriptor_(std::exchange(other.descriptor_, -1)),
-      size_(other.size_) {}
+      size_(other.size_),
+      sent_to_disk_(other.sent_to_disk_) {}
 
 AtomicFile::~AtomicFile() {
   if (descriptor_ >= 0) close(descriptor_);
@@ -115,12 +117,20 @@ absl::Status AtomicFile::Open() {
 }
 
 absl::Status AtomicFile::Append(absl::string_view bytes) {
+  constexpr size_t kChunk = size_t{8} << 20;
   while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count =
+        write(descriptor_, bytes.data(), std::min(bytes.size(), kChunk));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return Failure(errno);
     bytes.remove_prefix(count);
     size_ += count;
+    if (size_ - sent_to_disk_ < kChunk) continue;
+    // The disk then works meanwhile. Commit() waits for it, and finds any
+    // error.
+    sync_file_range(descriptor_, static_cast<off_t>(sent_to_disk_), 0,
+                    SYNC_FILE_RANGE_WRITE);
+    sent_to_disk_ = size_;
   }
   return absl::OkStatus();
 }

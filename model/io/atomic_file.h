@@ -43,6 +43,7 @@ class AtomicFile {
   std::string temporary_;    // Empty while the file has no name.
   int descriptor_ = -1;
   uint64_t size_ = 0;
+  uint64_t sent_to_disk_ = 0;
 };
 
 // Writes `content` as an AtomicFile.

@@ -49,6 +49,8 @@ graft_cc_library(
         "recognize.cc",
         "recognize.h",
         "recognize_pointwise.cc",
+        "stand_ins.cc",
+        "stand_ins.h",
         "storages.cc",
         "storages.h",
         "tracer.cc",

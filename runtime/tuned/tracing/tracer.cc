@@ -12,6 +12,7 @@
 #include "graft/runtime/tuned/tracing/layers.h"
 #include "graft/runtime/tuned/tracing/operators.h"
 #include "graft/runtime/tuned/tracing/recognize.h"
+#include "graft/runtime/tuned/tracing/stand_ins.h"
 #include "graft/runtime/tuned/tracing/storages.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
@@ -187,6 +188,17 @@ class Tracer {
     return results;
   }
 
+  absl::StatusOr<Stack> StandInResults(const Call& call,
+                                       const Stack& operands) {
+    const std::optional<Stack> small = OperandsOfOneElement(call, operands);
+    if (!small) return RunOnLibTorch(call.node(), operands);
+    ABSL_ASSIGN_OR_RETURN(const Stack results,
+                          RunOnLibTorch(call.node(), *small));
+    if (IsInPlace(call.node())) return Stack{operands.front()};
+    return Stack{LazyZeros(operands.front().toTensor().sizes(),
+                           results.at(0).toTensor().scalar_type())};
+  }
+
   absl::StatusOr<Stack> TraceCall(const Node& node) {
     const auto declined = declined_.find(&node);
     std::string reason = declined == declined_.end() ? "" : declined->second;
@@ -238,7 +250,7 @@ class Tracer {
         RecognizeLayer(Call(node, operands, storages_), narrow));
     Stack results;
     if (layer.contiguous_sizes) {
-      results.emplace_back(at::zeros(*layer.contiguous_sizes, at::kFloat));
+      results.emplace_back(LazyZeros(*layer.contiguous_sizes, at::kFloat));
     } else {
       for (size_t i = 0; narrow && i < operands.size(); ++i) {
         if (node.operands()[i] == &weight) operands[i] = narrow->ToFloat();
@@ -264,7 +276,7 @@ class Tracer {
         return Stop();
       }
     }
-    ABSL_ASSIGN_OR_RETURN(Stack results, RunOnLibTorch(node, operands));
+    ABSL_ASSIGN_OR_RETURN(Stack results, StandInResults(call, operands));
     if (!IsViewOrQuery(node) && !absl::c_all_of(results, HoldsOnlyTensors)) {
       return Stop();
     }

@@ -1,9 +1,10 @@
 // Turns a stretch of a block into a dataflow, by running it once on stand-ins.
 //
 // LibTorch itself makes each stand-in, so dtypes, strides, aliasing and errors
-// are the interpreter's without a rule for each operator. Only convolutions and
-// linear layers are not run: zeros of the right shape stand for their results.
-// Nothing that the caller can see is written.
+// are the interpreter's without a rule for each operator. Convolutions and
+// linear layers are not run, and activations run on one element: zeros of the
+// right shape stand for their results. Nothing that the caller can see is
+// written.
 
 #ifndef GRAFT_RUNTIME_TUNED_TRACING_TRACER_H_
 #define GRAFT_RUNTIME_TUNED_TRACING_TRACER_H_
