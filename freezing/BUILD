@@ -39,6 +39,7 @@ graft_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":guard",
+        ":node_copies",
         ":ranks",
         "//ir:builder",
         "//ir:dead_code",
@@ -57,8 +58,19 @@ graft_cc_library(
     srcs = ["guard.cc"],
     hdrs = ["guard.h"],
     deps = [
+        ":node_copies",
         "//ir:builder",
         "//matcher",
+    ],
+)
+
+graft_cc_library(
+    name = "node_copies",
+    srcs = ["node_copies.cc"],
+    hdrs = ["node_copies.h"],
+    deps = [
+        "//ir:graph",
+        "//ir:status",
     ],
 )
 

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "graft/freezing/node_copies.h"
 #include "graft/ir/builder.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
@@ -125,21 +125,14 @@ class Folder {
 
   // Returns the first node that took the place of `branch`.
   absl::StatusOr<Node*> Inline(Node* branch, const Block& taken) {
-    absl::flat_hash_map<const Value*, Value*> copies;
-    const auto map = [&](Value* value) -> Argument {
-      auto found = copies.find(value);
-      return found == copies.end() ? value : found->second;
-    };
+    NodeCopies copies(graph_);
     Node* after = branch->next();
     for (const Node* node = taken.first(); node != taken.output();
          node = node->next()) {
-      ABSL_ASSIGN_OR_RETURN(Node * copy, graph_.InsertCopy(after, *node, map));
-      for (Value* result : node->results())
-        copies[result] = copy->result(result->index());
+      ABSL_RETURN_IF_ERROR(copies.Insert(after, *node).status());
     }
     for (Value* result : branch->results()) {
-      graph_.ReplaceUses(result,
-                         taken.results()[result->index()].MapValues(map));
+      graph_.ReplaceUses(result, copies.Map(taken.results()[result->index()]));
     }
     Node* first = branch->next();
     graph_.Erase(branch);

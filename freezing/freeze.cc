@@ -1,6 +1,7 @@
 #include "graft/freezing/freeze.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -108,9 +109,7 @@ absl::StatusOr<FoldReport> OptimizeForInference(Model& model,
   ABSL_ASSIGN_OR_RETURN(const ModeReport mode, SetMode(Mode::kEval, frozen));
   ABSL_ASSIGN_OR_RETURN(FoldReport report, FreezeInPlace(frozen, options));
   report.fired.insert(mode.switched.begin(), mode.switched.end());
-  for (const auto& [rule, layer, reason] : mode.warnings) {
-    report.refusals.push_back({rule, layer, reason});
-  }
+  std::ranges::copy(mode.warnings, std::back_inserter(report.refusals));
   model = std::move(frozen);
   return report;
 }

@@ -98,11 +98,7 @@ absl::Status ApplyStageRules(const Stage& stage, const RuleContext& context,
   ABSL_ASSIGN_OR_RETURN(RewriteReport applied,
                         ApplyRules(rules, graph, {.restore_on_error = false}));
   report.fired.insert(applied.fired.begin(), applied.fired.end());
-  for (Refusal& refusal : applied.refusals) {
-    report.refusals.push_back({std::move(refusal.rule),
-                               std::move(refusal.layer),
-                               std::move(refusal.reason)});
-  }
+  std::ranges::move(applied.refusals, std::back_inserter(report.refusals));
   return absl::OkStatus();
 }
 

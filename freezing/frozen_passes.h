@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "graft/model/model.h"
+#include "graft/rewriter/report.h"
 
 namespace graft {
 
@@ -51,11 +52,7 @@ struct FoldOptions {
 
 struct FoldReport {
   // A fold that found its shape but could not be proved right.
-  struct Refusal {
-    std::string rule;
-    std::string layer;
-    std::string reason;
-  };
+  using Refusal = graft::Refusal;
 
   std::map<std::string, int> fired = {};  // Times, by rule.
   std::vector<Refusal> refusals = {};

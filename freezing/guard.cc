@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "graft/freezing/node_copies.h"
 #include "graft/ir/status.h"
 
 namespace graft {
@@ -13,20 +13,14 @@ namespace {
 constexpr char kFallbackKey[] = "graft.fallback";
 
 absl::StatusOr<Value*> CopyMatchedCalls(const Match& match, Builder& builder) {
-  absl::flat_hash_map<const Value*, Value*> copies;
-  const auto map = [&](Value* value) -> Argument {
-    auto found = copies.find(value);
-    return found == copies.end() ? value : found->second;
-  };
+  NodeCopies copies(builder.graph());
   for (const Node* node : match.nodes()) {
     if (node->kind() == NodeKind::kGetAttr) continue;
-    ABSL_ASSIGN_OR_RETURN(Node * copy, builder.graph().InsertCopy(
-                                           builder.position(), *node, map));
+    ABSL_ASSIGN_OR_RETURN(Node * copy,
+                          copies.Insert(builder.position(), *node));
     copy->metadata()[kFallbackKey] = "1";
-    for (Value* result : node->results())
-      copies[result] = copy->result(result->index());
   }
-  return copies[match.outputs().front()];
+  return copies.Map(match.outputs().front()).value();
 }
 
 }  // namespace

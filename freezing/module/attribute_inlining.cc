@@ -50,6 +50,13 @@ bool AnyPart(const c10::IValue& value,
          });
 }
 
+bool OnlyTensorOperatorsRead(const jit::Value& value) {
+  return std::ranges::all_of(value.uses(), [](const jit::Use& use) {
+    return FullSchema(*use.user) != nullptr &&
+           use.user->getOperator().isC10Op();
+  });
+}
+
 class Hoister {
  public:
   Hoister(const ScriptObject& root, const std::vector<jit::Node*>& reads,
@@ -149,8 +156,8 @@ class Hoister {
 
 }  // namespace
 
-int InlineConstantAttributes(absl::Span<const EntryPoint> entries,
-                             const StateUsage& usage) {
+Inlined InlineConstantAttributes(absl::Span<const EntryPoint> entries,
+                                 const StateUsage& usage) {
   // Decided before any edit, which would hide the readers of an object.
   std::vector<std::pair<jit::Node*, c10::IValue>> constants;
   absl::flat_hash_map<const void*, c10::IValue> converted;
@@ -168,13 +175,16 @@ int InlineConstantAttributes(absl::Span<const EntryPoint> entries,
     }
     constants.emplace_back(read, std::move(value));
   }
+  Inlined inlined = constants.empty() ? Inlined::kNothing : Inlined::kOperands;
   for (const auto& [read, value] : constants) {
+    if (!OnlyTensorOperatorsRead(*read->output()))
+      inlined = Inlined::kDecisions;
     const jit::WithInsertPoint here(read);
     read->output()->replaceAllUsesWith(
         read->owningGraph()->insertConstant(value));
     read->destroy();
   }
-  return static_cast<int>(constants.size());
+  return inlined;
 }
 
 absl::StatusOr<std::vector<HoistedTensor>> HoistWrittenElements(

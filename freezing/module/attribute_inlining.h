@@ -3,6 +3,7 @@
 #ifndef GRAFT_FREEZING_MODULE_ATTRIBUTE_INLINING_H_
 #define GRAFT_FREEZING_MODULE_ATTRIBUTE_INLINING_H_
 
+#include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -11,10 +12,16 @@
 
 namespace graft {
 
-// Makes constants of the attributes that never change, and returns the number
-// of reads that it replaced. `usage` is stale afterwards.
-int InlineConstantAttributes(absl::Span<const EntryPoint> entries,
-                             const StateUsage& usage);
+enum class Inlined : uint8_t {
+  kNothing,
+  kOperands,   // Only tensor operators read the new constants.
+  kDecisions,  // One may decide a branch, or another constant.
+};
+
+// Makes constants of the attributes that never change. `usage` is stale
+// afterwards.
+Inlined InlineConstantAttributes(absl::Span<const EntryPoint> entries,
+                                 const StateUsage& usage);
 
 // An attribute that a module is to gain.
 struct HoistedTensor {

@@ -153,8 +153,16 @@ class Freezer {
     }
     // A constant may decide a branch whose writes kept another from being one.
     usage_.emplace(entries_, pinned_);
-    while (InlineConstantAttributes(entries_, *usage_) > 0) {
-      Simplify();
+    for (Inlined inlined = Inlined::kDecisions;
+         inlined == Inlined::kDecisions;) {
+      inlined = InlineConstantAttributes(entries_, *usage_);
+      if (inlined == Inlined::kNothing) break;
+      if (inlined == Inlined::kDecisions) {
+        Simplify();
+      } else {
+        for (EntryPoint& entry : entries_)
+          EraseUnusedNodes(*entry.graph->block());
+      }
       usage_.emplace(entries_, pinned_);
     }
     survivors_.whole = usage_->EscapedModules();

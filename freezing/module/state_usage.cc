@@ -219,11 +219,8 @@ class StateUsage::Analysis {
     if (object.kind != TypeKind::ClassType) return object.contents;
     const auto [entry, is_new] = object.attributes.try_emplace(name);
     if (is_new && object.value.isObject()) {
-      const c10::ivalue::Object& actual = object.value.toObjectRef();
-      if (const auto slot = actual.type()->findAttributeSlot(name)) {
-        if (const auto held = Locate(actual.getSlot(*slot))) {
-          entry->second.insert(*held);
-        }
+      if (const auto* value = reader_.Find(object.value.toObjectRef(), name)) {
+        if (const auto held = Locate(*value)) entry->second.insert(*held);
       }
     }
     return entry->second;
@@ -413,6 +410,7 @@ class StateUsage::Analysis {
     }
   }
 
+  AttributeReader reader_;
   std::deque<Location> locations_;
   absl::flat_hash_map<std::pair<const void*, bool>, int> state_;
   absl::flat_hash_map<const jit::Value*, int> fresh_;

@@ -158,6 +158,17 @@ std::optional<std::pair<ScriptObject, std::string>> FindOwner(
   return std::pair(std::move(owner), std::move(names.back()));
 }
 
+const c10::IValue* AttributeReader::Find(const c10::ivalue::Object& object,
+                                         absl::string_view name) {
+  const auto [known, is_new] = slots_.try_emplace(object.type());
+  auto& [type, slots] = *known;
+  for (size_t slot = 0; is_new && slot < type->numAttributes(); ++slot) {
+    slots.emplace(type->getAttributeName(slot), slot);
+  }
+  const auto found = slots.find(name);
+  return found == slots.end() ? nullptr : &object.getSlot(found->second);
+}
+
 c10::IValue StateCopier::Copy(const c10::IValue& value) {
   const void* identity = Identity(value);
   if (identity == nullptr) return value;

@@ -48,6 +48,20 @@ std::string JoinPath(absl::string_view parent, absl::string_view name);
 std::optional<std::pair<ScriptObject, std::string>> FindOwner(
     const ScriptObject& root, absl::string_view path);
 
+// Reads attributes by name in constant time. LibTorch searches a class's list,
+// which is quadratic over a Sequential. The classes must not change meanwhile.
+class AttributeReader {
+ public:
+  // Null if `object` has no such attribute.
+  const c10::IValue* Find(const c10::ivalue::Object& object,
+                          absl::string_view name);
+
+ private:
+  absl::flat_hash_map<c10::ClassTypePtr,
+                      absl::flat_hash_map<std::string, size_t>>
+      slots_;
+};
+
 // Copies as much as a Storage asks for. Values that were one, and tensors that
 // shared memory, still do among all that one copier returns.
 class StateCopier {

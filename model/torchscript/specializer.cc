@@ -31,6 +31,13 @@ bool IsConstant(const jit::Value* value) {
   return value->node()->kind() == prim::Constant;
 }
 
+bool IsNumberOrNone(const c10::Type& type) {
+  using enum c10::TypeKind;
+  const c10::TypeKind kind = type.kind();
+  return kind == BoolType || kind == IntType || kind == FloatType ||
+         kind == NoneType;
+}
+
 bool IsImmutable(const c10::IValue& value) {
   if (value.isTuple()) return std::ranges::all_of(Contents(value), IsImmutable);
   return Identity(value) == nullptr && !value.isGenerator();
@@ -128,10 +135,24 @@ class Specializer {
   };
 
   // Constants are copied on first use, since dead branches have many.
-  static jit::Value* Find(jit::Value* value, Frame& frame) {
+  jit::Value* Find(jit::Value* value, Frame& frame) {
     jit::Value*& copy = frame.values[value];
-    if (copy == nullptr) copy = CopyConstant(*value->node(), frame.graph);
-    return copy;
+    if (copy != nullptr) return copy;
+    if (!IsNumberOrNone(*value->type())) {
+      return copy = CopyConstant(*value->node(), frame.graph);
+    }
+    jit::Value*& shared = copied_constants_[{&frame.graph, value}];
+    if (shared == nullptr) shared = CopyConstant(*value->node(), frame.graph);
+    return copy = shared;
+  }
+
+  jit::Value* Flag(bool value, jit::Graph& graph) {
+    jit::Value*& shared = flags_[{&graph, value}];
+    if (shared == nullptr) {
+      const jit::WithInsertPoint first(*graph.nodes().begin());
+      shared = graph.insertConstant(value);
+    }
+    return shared;
   }
 
   static jit::Value* CopyConstant(jit::Node& constant, jit::Graph& graph) {
@@ -140,7 +161,7 @@ class Specializer {
     return copy->output()->setType(constant.output()->type());
   }
 
-  static ScriptValues FindAll(c10::ArrayRef<jit::Value*> values, Frame& frame) {
+  ScriptValues FindAll(c10::ArrayRef<jit::Value*> values, Frame& frame) {
     ScriptValues copies;
     for (jit::Value* value : values) copies.push_back(Find(value, frame));
     return copies;
@@ -192,7 +213,7 @@ class Specializer {
             node.output()->type()->kind() == c10::TypeKind::BoolType) {
           const c10::IValue held = FixedAttribute(inputs[0], node);
           if (held.isBool())
-            return ScriptValues{frame.graph.insertConstant(held)};
+            return ScriptValues{Flag(held.toBool(), frame.graph)};
         }
         break;
       case prim::If:
@@ -212,7 +233,7 @@ class Specializer {
       case aten::__isnot__:
         if (const auto same = AreBothNone(inputs[0], inputs[1])) {
           const bool holds = *same == (node.kind() == aten::__is__);
-          return ScriptValues{frame.graph.insertConstant(holds)};
+          return ScriptValues{Flag(holds, frame.graph)};
         }
         break;
       case prim::TupleUnpack:
@@ -309,13 +330,14 @@ class Specializer {
 
   // What `get_attr` always reads from `owner`; None if that is not known.
   c10::IValue FixedAttribute(const jit::Value* owner,
-                             const jit::Node& get_attr) const {
+                             const jit::Node& get_attr) {
     const auto found = modules_.find(owner);
     if (found == modules_.end() || !found->second.object) return {};
     const ScriptObject& object = found->second.object;
     const std::string& name = get_attr.s(c10::attr::name);
     if (options_.assignable.contains({object->type().get(), name})) return {};
-    return object->getAttr(name);
+    const c10::IValue* held = reader_.Find(*object, name);
+    return held != nullptr ? *held : c10::IValue();
   }
 
   void NoteAttribute(jit::Node& get_attr) {
@@ -372,6 +394,12 @@ class Specializer {
 
   const SpecializeOptions& options_;
   absl::flat_hash_map<const jit::Value*, Module> modules_;
+  AttributeReader reader_;
+  // Every inlined call would otherwise bring its own copy of these.
+  absl::flat_hash_map<std::pair<const jit::Graph*, const jit::Value*>,
+                      jit::Value*>
+      copied_constants_;
+  absl::flat_hash_map<std::pair<const jit::Graph*, bool>, jit::Value*> flags_;
   bool has_autocast_ = false;
 };
 
