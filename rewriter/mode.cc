@@ -367,6 +367,28 @@ void AccountForHiddenDropout(Mode mode, bool was_training, Graph& graph,
   }
 }
 
+// A file does not say whether `training=True` was the module's mode or a part
+// of its code, as in Monte Carlo dropout. Other layers in eval mode hint at
+// that.
+void WarnOfLoneDropout(const Graph& graph, ModeReport& report) {
+  const std::vector<Node*> nodes = graph.AllNodes();
+  if (absl::c_none_of(nodes, [](const Node* node) {
+        return ModeOf(*node) == Mode::kEval && !IsAttention(*node);
+      })) {
+    return;
+  }
+  for (const Node* node : nodes) {
+    if (ModeOf(*node) != Mode::kTrain ||
+        FindModalOperator(*node)->rule != kDropoutRule) {
+      continue;
+    }
+    report.warnings.push_back(
+        {std::string(kDropoutRule), node->label(),
+         "it dropped while other layers were in eval mode, and no longer does; "
+         "if it is meant to, freeze the model without switching its mode"});
+  }
+}
+
 void WarnOfRandomness(const Graph& graph, ModeReport& report) {
   for (const Node* node : graph.AllNodes()) {
     if (!EffectsOf(*node).random) continue;
@@ -386,6 +408,7 @@ absl::StatusOr<ModeReport> SetMode(Mode mode, Graph& graph) {
   std::vector<Rule> rules;
   ABSL_RETURN_IF_ERROR(AddCallRules(mode, graph, report, rules));
   if (mode == Mode::kEval) {
+    WarnOfLoneDropout(graph, report);
     ABSL_RETURN_IF_ERROR(AddStateRules(graph.schemas(), rules));
     ABSL_RETURN_IF_ERROR(AddSpeltOutDropoutRules(graph, rules));
   }

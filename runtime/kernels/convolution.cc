@@ -127,6 +127,12 @@ std::unique_ptr<Convolution> Convolution::Create(const Filter& filter,
       algorithm = algorithm == kWinograd4 ? kWinograd2 : kDirect;
     }
   }
+  if (weights.integers == nullptr && algorithm != kDirect &&
+      algorithm != kDepthwise &&
+      !AreFinite(weights.floats,
+                 filter.out_channels * filter.in_channels * 9)) {
+    algorithm = kDirect;
+  }
   if (algorithm == kDirect) return PackDirect(filter, weights);
   if (algorithm == kDepthwise) return PackDepthwise(filter, weights);
   return PackWinograd(filter, weights, algorithm);

@@ -34,8 +34,7 @@ enum class Algorithm : uint8_t {
   kDepthwise,  // One group per channel, in and out.
   // F(2x2, 3x3) and F(4x4, 3x3), for 3x3 filters with one group and neither
   // stride nor dilation. They need 2.25 and 4 times fewer multiplications. On
-  // floats they round more, and an infinity or a NaN spoils its whole tile; on
-  // integers they are exact.
+  // floats they round more; on integers they are exact.
   kWinograd2,
   kWinograd4,
 };
@@ -61,7 +60,8 @@ class Convolution {
  public:
   // Null if `algorithm` does not support `filter`, or if integer weights are so
   // many and so large that even a direct sum could overflow. Where only
-  // Winograd's sums could, it takes the next smaller algorithm.
+  // Winograd's sums could, it takes the next smaller algorithm, and for float
+  // weights that are not finite, the direct one.
   static std::unique_ptr<Convolution> Create(const Filter& filter,
                                              const Weights& weights,
                                              Algorithm algorithm);

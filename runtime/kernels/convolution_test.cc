@@ -244,6 +244,32 @@ TEST_P(ConvolutionTest, FloatsMatchLibTorchOnOddShapes) {
   }
 }
 
+TEST_P(ConvolutionTest, InfinityAndNanReachOnlyTheirWindows) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  for (int trial = 0; trial < 48; ++trial) {
+    const Algorithm algorithm = trial % 2 == 0 ? kWinograd2 : kWinograd4;
+    SCOPED_TRACE(absl::StrCat(AlgorithmName(algorithm), ", trial ", trial));
+    const Layer layer = RandomLayer(algorithm);
+    const at::Tensor x = Normal(layer.input_sizes);
+    const at::Tensor weight =
+        Normal(layer.weight_sizes)
+            .mul(Integers(0, 3, layer.weight_sizes, at::kFloat));
+    const at::Tensor spoiled = (trial < 44 ? x : weight).view(-1);
+    for (const float special : {kInfinity, -kInfinity, NAN}) {
+      spoiled[Between(0, spoiled.numel() - 1)] = special;
+    }
+    const auto convolution = Convolution::Create(
+        layer.filter, {.floats = weight.data_ptr<float>()}, algorithm);
+    const at::Tensor expected =
+        Convolve(layer.filter, x, weight).to(at::kFloat);
+    const at::Tensor input = InRandomLayout(x);
+    const double largest =
+        expected.nan_to_num(0, 0, 0).abs().max().item<double>();
+    EXPECT_TRUE(RunToFloats(*convolution, ImagesOf(input), expected.sizes())
+                    .allclose(expected, 0, 1e-5 * largest, /*equal_nan=*/true));
+  }
+}
+
 TEST_P(ConvolutionTest, IntegersMatchLibTorchOnOddShapes) {
   for (int trial = 0; trial < 240; ++trial) {
     // Small weights have a direct kernel of their own.

@@ -169,6 +169,16 @@ void FinishBlock(const Sums& sums, Range rows, Range columns,
   });
 }
 
+bool AllFinite(const float* values, int64_t count) {
+  // x - x is 0 for a number, and NaN for anything else.
+  Floats bits = hn::Zero(kF32);
+  ForEachVector(count, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
+    const Floats x = LoadFirst(kF32, values + i, size);
+    bits = hn::Or(bits, hn::Sub(x, x));
+  });
+  return hn::AllFalse(kF32, hn::IsNaN(bits));
+}
+
 }  // namespace
 }  // namespace graft::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -176,7 +186,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace graft::kernels {
 
+HWY_EXPORT(AllFinite);
 HWY_EXPORT(FinishBlock);
+
+bool AreFinite(const float* values, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(AllFinite)(values, count);
+}
 
 void Finish(const Sums& sums, Range rows, Range columns,
             const Epilogue& epilogue) {

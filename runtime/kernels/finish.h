@@ -25,6 +25,9 @@ struct Sums {
 void Finish(const Sums& sums, Range rows, Range columns,
             const Epilogue& epilogue);
 
+// True if none of them is an infinity or a NaN.
+bool AreFinite(const float* values, int64_t count);
+
 }  // namespace graft::kernels
 
 #endif  // GRAFT_RUNTIME_KERNELS_FINISH_H_

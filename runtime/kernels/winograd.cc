@@ -3,8 +3,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/convolution.h"
@@ -99,7 +101,15 @@ class WinogradConvolution final : public PackedConvolution {
 
   template <typename Factor, typename T>
   void PackPanels(const T* weights, int64_t first_column);
+  // Copies the pixels under a tile, as [side][side][pixel_words_].
+  void StagePatch(const Images& input, Corner corner, Word* patch) const;
   void TransformTile(const Call& call, const Block& block, int64_t tile) const;
+  // The 3x3 float weights that were packed for two channels.
+  std::array<float, 9> Taps(int64_t column, int64_t channel) const;
+  // Computes a tile directly: the transforms spread one infinity or NaN to all
+  // of its outputs.
+  void RedoTile(const Images& input, Corner corner, Range columns,
+                int64_t words, Word* sums) const;
   void RunGroup(const Call& call, const Block& block, Range columns) const;
 
   const WinogradTransforms transforms_;
@@ -157,6 +167,22 @@ void WinogradConvolution::PackPanels(const T* weights, int64_t first_column) {
   }
 }
 
+void WinogradConvolution::StagePatch(const Images& input, Corner corner,
+                                     Word* patch) const {
+  const Stager stager{input,
+                      filter_.in_channels,
+                      {0, filter_.in_channels},
+                      form_,
+                      pixel_words_};
+  const int64_t top = corner.y - filter_.vertical.pad_before;
+  const int64_t left = corner.x - filter_.horizontal.pad_before;
+  const int64_t side = transforms_.side();
+  for (int64_t y = 0; y < side; ++y) {
+    stager.CopyRow(corner.image, top + y, {left, left + side},
+                   patch + y * side * pixel_words_);
+  }
+}
+
 void WinogradConvolution::TransformTile(const Call& call, const Block& block,
                                         int64_t tile) const {
   const Images& input = call.input;
@@ -175,19 +201,54 @@ void WinogradConvolution::TransformTile(const Call& call, const Block& block,
                                pixel_words_, points, block.point_stride);
     return;
   }
-  const Stager stager{input,
-                      filter_.in_channels,
-                      {0, filter_.in_channels},
-                      form_,
-                      pixel_words_};
   const int64_t row_words = side * pixel_words_;
   Word* patch = Scratch(ScratchUse::kTile, side * row_words);
-  for (int64_t y = 0; y < side; ++y) {
-    stager.CopyRow(corner.image, top + y, {left, left + side},
-                   patch + y * row_words);
-  }
+  StagePatch(input, corner, patch);
   transforms_.TransformInput(patch, row_words, pixel_words_, pixel_words_,
                              points, block.point_stride);
+}
+
+std::array<float, 9> WinogradConvolution::Taps(int64_t column,
+                                               int64_t channel) const {
+  const int64_t lane = column % panel_width_;
+  const Word* first = Panel(column - lane, 0);
+  return transforms_.RecoverWeights(first + channel * panel_width_ + lane,
+                                    Panel(column - lane, 1) - first);
+}
+
+void WinogradConvolution::RedoTile(const Images& input, Corner corner,
+                                   Range columns, int64_t words,
+                                   Word* sums) const {
+  const int64_t side = transforms_.side();
+  const int64_t size = transforms_.tile;
+  std::vector<Word> patch(side * side * pixel_words_);
+  StagePatch(input, corner, patch.data());
+  const auto pixel = [&](int64_t output, int64_t tap) {
+    return &patch[((output / size + tap / 3) * side + output % size + tap % 3) *
+                  pixel_words_];
+  };
+  // A window with a NaN needs no arithmetic, and in a network most soon have
+  // one.
+  std::vector<int64_t> numbers;
+  for (int64_t output = 0; output < size * size; ++output) {
+    bool has_nan = false;
+    for (int64_t tap = 0; tap < 9 && !has_nan; ++tap) {
+      has_nan = std::any_of(pixel(output, tap), pixel(output, tap) + depth_,
+                            [](float x) { return std::isnan(x); });
+    }
+    std::fill_n(sums + output * words, words, has_nan ? NAN : 0);
+    if (!has_nan) numbers.push_back(output);
+  }
+  for (int64_t i = 0; i < columns.size() && !numbers.empty(); ++i) {
+    for (int64_t channel = 0; channel < depth_; ++channel) {
+      const std::array<float, 9> taps = Taps(columns.begin + i, channel);
+      for (const int64_t output : numbers) {
+        for (int64_t tap = 0; tap < 9; ++tap) {
+          sums[output * words + i] += taps[tap] * pixel(output, tap)[channel];
+        }
+      }
+    }
+  }
 }
 
 // `columns` lie within one group.
@@ -231,6 +292,9 @@ void WinogradConvolution::RunGroup(const Call& call, const Block& block,
     transforms_.TransformOutput(products + i * words, point_stride, words,
                                 outputs);
     const Corner corner = CornerOf(call, block.tiles.begin + i);
+    if (!integer_ && !AreFinite(outputs, size * size * words)) {
+      RedoTile(call.input, corner, columns, words, outputs);
+    }
     const int64_t count = std::min(size, call.width - corner.x);
     for (int64_t y = 0; y < std::min(size, call.height - corner.y); ++y) {
       const int64_t pixel =

@@ -1,6 +1,8 @@
 #include "graft/runtime/kernels/winograd_transforms.h"
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -184,6 +186,36 @@ std::array<std::array<double, 3>, 6> WinogradTransforms::WeightMatrix() const {
           row(b, at_b),
           row(-b, at_b),
           {0, 0, integer ? scale / 4 : scale}};
+}
+
+std::array<float, 9> WinogradTransforms::RecoverWeights(
+    const Word* points, int64_t point_stride) const {
+  // The rows of 0 and of infinity hold one weight each, and any other gives the
+  // third.
+  const auto matrix = WeightMatrix();
+  const std::array<int64_t, 3> rows = {0, 1, side() - 1};
+  const auto solve = [&](double* three, int stride) {
+    const double first = three[0] /= matrix[0][0];
+    const double last = three[2 * stride] /= matrix[rows[2]][2];
+    three[stride] =
+        (three[stride] - matrix[1][0] * first - matrix[1][2] * last) /
+        matrix[1][1];
+  };
+  std::array<double, 9> g;
+  for (int i = 0; i < 9; ++i) {
+    g[i] = points[(rows[i / 3] * side() + rows[i % 3]) * point_stride];
+  }
+  for (int i = 0; i < 3; ++i) solve(&g[3 * i], 1);
+  for (int i = 0; i < 3; ++i) solve(&g[i], 3);
+  // A pruned weight must be 0 again, since that decides between NaN and
+  // infinity.
+  const auto [low, high] = std::ranges::minmax(g);
+  const double noise = 1e-6 * std::max(-low, high);
+  std::array<float, 9> taps;
+  std::ranges::transform(g, taps.begin(), [&](double weight) {
+    return std::abs(weight) < noise ? 0 : static_cast<float>(weight);
+  });
+  return taps;
 }
 
 void WinogradTransforms::TransformInput(const Word* pixels, int64_t row_stride,

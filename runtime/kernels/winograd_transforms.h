@@ -27,6 +27,10 @@ struct WinogradTransforms {
   // The first side() rows are G: the weights g become G g G^T.
   std::array<std::array<double, 3>, 6> WeightMatrix() const;
 
+  // For floats: g, up to rounding, from the points of G g G^T.
+  std::array<float, 9> RecoverWeights(const Word* points,
+                                      int64_t point_stride) const;
+
   // Reads side() x side() pixels and writes each point `point_stride` after the
   // last. `words`, per pixel, is a whole number of vectors.
   void TransformInput(const Word* pixels, int64_t row_stride,

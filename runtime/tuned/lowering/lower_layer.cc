@@ -109,7 +109,7 @@ class LayerLowering {
       return source_.quantization &&
              IsExactOnIntegers(layer_, source_.format()) && UseOneDnn().ok();
     };
-    // graft's kernel multiplies in 16 bits, which VNNI and AMX outrun.
+    // graft's kernels use neither VNNI nor AMX.
     if (HasIntegerDotProducts()) return try_onednn() || TryOwnKernel(true);
     return TryOwnKernel(/*int8=*/true) || try_onednn();
   }

@@ -44,6 +44,9 @@ void ReportFolds(const FoldReport& report, bool explain, Output output) {
   for (const auto& [rule, layer, reason] : report.refusals) {
     declined.push_back({{"rule", rule}, {"layer", layer}, {"reason", reason}});
     rows.push_back({rule, layer, reason});
+    // Unlike a declined fold, a doubt about the mode may change the results.
+    if (!explain && !FrozenPassFromName(rule))
+      Warn(absl::StrCat(layer, ": ", reason));
   }
   if (report.refusals.empty()) return;
   output.text += explain ? absl::StrCat("\n", FormatTable(rows), "\n")
