@@ -116,7 +116,11 @@ graft_cc_library(
 
 graft_cc_library(
     name = "selection",
-    srcs = ["selection.cc"],
+    srcs = [
+        "gates.cc",
+        "gates.h",
+        "selection.cc",
+    ],
     hdrs = ["selection.h"],
     deps = [
         ":candidates",

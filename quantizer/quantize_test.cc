@@ -99,6 +99,39 @@ TEST_F(QuantizeTest, APreparedModelComputesWhatTheOriginalDoes) {
   EXPECT_EQ(agreement.max_abs_error, 0);
 }
 
+TEST_F(QuantizeTest, AGateIsDynamicUnlessARuleSaysOtherwise) {
+  const auto gated = [](absl::string_view squeeze, absl::string_view excite) {
+    return absl::StrCat("%m = ", squeeze, R"(
+        %a = aten.linear(%m, %u) @"gate.a"
+        %r = aten.relu(%a)
+        %b = aten.linear(%r, %v) @"gate.b"
+        %s = )",
+                        excite, R"(
+        %g = aten.mul(%x, %s)
+        %c = aten.linear(%g, %w) @"head"
+        return %c)");
+  };
+  const auto dynamic_layers = [&](absl::string_view body,
+                                  absl::string_view recipe = "") {
+    const QuantizedModel result = Quantized(body, recipe).value();
+    std::vector<std::string> names;
+    for (const LayerChoice& layer : result.layers) {
+      if (layer.precision == proto::Settings::DYNAMIC_INT8)
+        names.push_back(layer.name);
+    }
+    return names;
+  };
+  constexpr absl::string_view kMean = "aten.mean.dim(%x, [0], True)";
+  const std::string gate = gated(kMean, "aten.sigmoid(%b)");
+  EXPECT_THAT(dynamic_layers(gate), ElementsAre("gate.a", "gate.b"));
+  EXPECT_THAT(dynamic_layers(gate, R"(layers { select: "gate.b"
+      settings { precision: STATIC_INT8 } })"),
+              ElementsAre("gate.a"));
+  EXPECT_THAT(dynamic_layers(gated("aten.neg(%x)", "aten.sigmoid(%b)")),
+              IsEmpty());
+  EXPECT_THAT(dynamic_layers(gated(kMean, "aten.sin(%b)")), IsEmpty());
+}
+
 TEST_F(QuantizeTest, ReportsLayersAndWhatTheyRead) {
   ASSERT_OK_AND_ASSIGN(const QuantizedModel result, Quantized(kChain));
   EXPECT_THAT(result.quantized(), ElementsAre("block.a", "block.b", "head"));

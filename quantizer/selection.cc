@@ -14,6 +14,7 @@
 #include "absl/types/span.h"
 #include "graft/ir/layers.h"
 #include "graft/ir/status.h"
+#include "graft/quantizer/gates.h"
 
 namespace graft::quantizer {
 namespace {
@@ -141,9 +142,18 @@ absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,
     ABSL_RETURN_IF_ERROR(CheckSelects(rule, found, nodes));
   }
   const bool transformer = IsTransformer(nodes);
+  const absl::flat_hash_set<const Node*> gates = GateNodes(nodes);
   std::vector<Selection> selections;
   for (const Candidate& layer : found.layers) {
     Selection& selection = selections.emplace_back(SelectFor(layer, recipe));
+    // A gate sees one number of each channel for each image. A range calibrated
+    // on so few clips the next image's.
+    if (gates.contains(&layer.base()) && layer.has_weight() &&
+        selection.precision() == Settings::STATIC_INT8 &&
+        !selection.overrides.has_precision() &&
+        !selection.settings.activations().has_range()) {
+      selection.settings.set_precision(Settings::DYNAMIC_INT8);
+    }
     if (transformer && TakesDefaultSmoothing(layer, selection.settings)) {
       selection.settings.set_smoothing(kTransformerSmoothing);
       selection.overrides.set_smoothing(kTransformerSmoothing);

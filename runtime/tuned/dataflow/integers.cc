@@ -109,7 +109,12 @@ std::optional<DynamicPair> FindPair(const Dataflow& dataflow,
                      static_cast<int32_t>(*min), static_cast<int32_t>(*max)};
 }
 
-// The kernel of `operation`, a linear layer, can round its source itself.
+// True for the layers of graft's dense integer kernel.
+bool RoundsItsOwnSource(const Layer& layer) {
+  return !layer.transposed && layer.groups == 1 && layer.slides.size() <= 2 &&
+         layer.weight.SymmetricScales();
+}
+
 void AbsorbPerTensorPair(const Dataflow& dataflow, const Usage& usage,
                          Operation& operation) {
   const std::optional<DynamicPair> pair =
@@ -225,10 +230,10 @@ void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
       }
     }
     std::vector<Operation> parts;
-    if (layer != nullptr && layer->slides.empty() &&
-        layer->weight.SymmetricScales()) {
+    if (layer != nullptr && RoundsItsOwnSource(*layer)) {
       AbsorbPerTensorPair(dataflow, usage, operation);
-      parts = SplitPerToken(dataflow, usage, operation);
+      if (layer->slides.empty())
+        parts = SplitPerToken(dataflow, usage, operation);
     }
     if (parts.empty()) operations.push_back(operation);
     for (Operation& part : parts) operations.push_back(std::move(part));

@@ -153,6 +153,23 @@ TEST(Int8Test, DynamicRangesAreFoundOnEachCall) {
   EXPECT_TRUE(large[0].toTensor().allclose(small[0].toTensor().mul(64)));
 }
 
+TEST(Int8Test, AConvolutionFindsItsRangeOnEachCall) {
+  for (const int groups : {1, 2}) {
+    const Model model = MakeModel(absl::Substitute(R"(graph(%x: f32[2,$1,6,5]) {
+      %integers: i8[8,3,3,3] = get_attr "w"
+      %scales: f32[8] = get_attr "scales"
+      %w = quantized_decomposed.dequantize_per_channel(%integers, %scales, None, 0, -128, 127, i8)
+      %s, %z = quantized_decomposed.choose_qparams.tensor(%x, 0, 255, 1e-7, u8)
+      %q = quantized_decomposed.quantize_per_tensor.tensor(%x, %s, %z, 0, 255, u8)
+      %d = quantized_decomposed.dequantize_per_tensor.tensor(%q, %s, %z, 0, 255, u8)
+      %y = aten.conv2d(%d, %w, None, [1, 1], [1, 1], [1, 1], $0)
+      return %y
+    })",
+                                                   groups, 3 * groups));
+    EXPECT_EQ(IntegerSteps(ExpectAgreement(model)), groups == 1 ? 1 : 0);
+  }
+}
+
 TEST(Int8Test, ChoosesExactlyTheReferenceParameters) {
   for (const char* bounds : {"0, 255, 1e-7, u8", "-128, 127, 0.001, i8"}) {
     const Model model = MakeModel(absl::Substitute(R"(graph(%x) {
