@@ -39,18 +39,16 @@ bool IsReproducible(const Node& node) {
   // Dequantizing is left to the runtime, which wants the int8 weights.
   return StartsWithAny(op, {"operator.", "math.", "torch.sym_",
                             "quantized_decomposed.quantize_"}) ||
-         (node.schema() != nullptr && StartsWithAny(op, {"aten.", "prim."}) &&
-          op != "aten.dequantize" &&
+         (StartsWithAny(op, {"aten.", "prim."}) && op != "aten.dequantize" &&
           !StartsWithAny(op, {"aten.is_", "prim.is_"}));
 }
 
 bool IsPlainTensor(const c10::IValue& value) {
   if (!value.isTensor()) return false;
   const at::Tensor& tensor = value.toTensor();
-  return tensor.defined() && tensor.is_cpu() &&
-         tensor.layout() == at::kStrided && !tensor.is_quantized() &&
-         !tensor.is_nested() && !tensor.is_conj() && !tensor.is_neg() &&
-         !tensor._is_zerotensor();
+  return tensor.is_cpu() && tensor.layout() == at::kStrided &&
+         !tensor.is_quantized() && !tensor.is_nested() && !tensor.is_conj() &&
+         !tensor.is_neg() && !tensor._is_zerotensor();
 }
 
 // None and [] have no type of their own, which TorchScript would need.
@@ -156,8 +154,6 @@ class Folder {
   }
 
   bool IsCandidate(const Node& node) const {
-    if (node.kind() != NodeKind::kCallFunction || !node.blocks().empty())
-      return false;
     // An assertion that holds is of no further use.
     if (node.results().empty())
       return absl::StartsWith(node.op(), "aten._assert_");

@@ -84,8 +84,7 @@ absl::StatusOr<Value*> BuildBatchedInput(const WeightedLayer& layer,
 absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
                             const Effects& effects, Builder& builder) {
   const std::optional<at::Tensor> tensor = ConstantTensor(match["k"], effects);
-  if ((!tensor && !match["k"].AsNumber()) || IsFallback(*match.node("layer")))
-    return Skip();
+  if (!tensor && !match["k"].AsNumber()) return Skip();
   ABSL_RETURN_IF_ERROR(CheckSoleReader(match, "y"));
   ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
                         WeightedLayer::Of(*match.node("layer"), effects));
@@ -106,9 +105,9 @@ absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
   if (!rank) rank = input->type().rank();
   if (tensor && tensor->dim() == layer.batched_rank() &&
       rank != tensor->dim()) {
-    if (rank) return Refuse("the constant adds dimensions to the result");
-    if (!context.may_guard)
-      return Refuse("the rank of its result is not known");
+    if (!context.may_guard) {
+      return Refuse("the constant may add a dimension to the result");
+    }
     ABSL_ASSIGN_OR_RETURN(input, BuildBatchedInput(layer, builder));
   }
   return layer.BuildFolded(builder, input, map);
@@ -117,7 +116,6 @@ absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
 // TorchScript spells k − y as −y + k.
 absl::StatusOr<Value*> FoldNegation(const Match& match, const Effects& effects,
                                     Builder& builder) {
-  if (IsFallback(*match.node("layer"))) return Skip();
   ABSL_RETURN_IF_ERROR(CheckSoleReader(match, "y"));
   ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
                         WeightedLayer::Of(*match.node("layer"), effects));

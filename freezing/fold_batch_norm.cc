@@ -18,8 +18,7 @@ namespace {
 absl::StatusOr<ChannelMap> BatchNormMap(const Node& norm,
                                         const Effects& effects) {
   const Argument& training = norm.arg("training");
-  if ((!training.is_none() && training.AsBool() != false) ||
-      norm.arg("running_mean").is_none() || norm.arg("running_var").is_none()) {
+  if (!training.is_none() && training.AsBool() != false) {
     return Refuse("the BatchNorm uses the statistics of the batch");
   }
   const std::optional<double> epsilon = norm.arg("eps").AsNumber();

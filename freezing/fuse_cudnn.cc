@@ -77,10 +77,7 @@ absl::StatusOr<Value*> Fuse(const RuleContext& context, const Match& match,
   const Node& conv = *match.node("layer");
   const Node* sum = match.node("sum");
   Value* z = match.value("z");
-  if (IsFallback(conv) ||
-      (sum != nullptr && (z == nullptr || z == conv.result()))) {
-    return Skip();
-  }
+  if (IsFallback(conv) || (sum != nullptr && z == nullptr)) return Skip();
   if (sum != nullptr && sum->arg(0) == match["z"] &&
       (sum->op() != "aten.add" || sum->arg("alpha").AsNumber() != 1)) {
     return Refuse(
@@ -106,9 +103,7 @@ absl::StatusOr<Value*> Fuse(const RuleContext& context, const Match& match,
       (z == nullptr || (IsFullyKnown(type) && z->type() == type))) {
     return fused(builder);
   }
-  if (!context.may_guard ||
-      type.rank().value_or(layer.batched_rank()) != layer.batched_rank() ||
-      (z != nullptr && !z->type().is_tensor())) {
+  if (!context.may_guard) {
     return Refuse(
         "cuDNN needs a batched input, and an addend of the result's shape");
   }

@@ -35,8 +35,7 @@ bool MayJoin(const Linear& first, const Linear& next, const Effects& effects) {
   const at::Tensor& a = first.layer.weight();
   const at::Tensor& b = next.layer.weight();
   return first.node->parent() == next.node->parent() &&
-         a.dtype() == b.dtype() && a.device() == b.device() &&
-         a.size(1) == b.size(1) &&
+         a.dtype() == b.dtype() && a.size(1) == b.size(1) &&
          effects.WriterBetween(*first.layer.input(), *first.node, *next.node) ==
              nullptr;
 }

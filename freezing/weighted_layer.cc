@@ -122,9 +122,7 @@ absl::StatusOr<WeightedLayer> WeightedLayer::Of(const Node& node,
   bool transposed = absl::StartsWith(node.op(), "aten.conv_transpose");
   std::optional<int64_t> groups = node.arg("groups").AsInt();
   if (node.op() == "aten.addmm") {
-    if (node.arg("beta").AsNumber() != 1 || node.arg("alpha").AsNumber() != 1) {
-      return Refuse("it scales its product or its bias");
-    }
+    if (node.arg("beta").AsNumber() != 1) return Refuse("it scales its bias");
     layer.bias_index_ = 0;
     layer.input_index_ = 1;
     layer.weight_index_ = 2;

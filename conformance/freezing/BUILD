@@ -44,6 +44,7 @@ graft_cc_library(
 conformance_test(
     name = "freezing_test",
     srcs = [
+        "conditions_test.cc",
         "cudnn_on_cpu.cc",
         "differential_test.cc",
         "every_pass_test.cc",
@@ -51,8 +52,10 @@ conformance_test(
     deps = [
         ":random_network",
         ":steps",
+        "//freezing:freeze",
         "//ir:text",
         "//model:model_file",
+        "//runtime:agreement",
         "//runtime:interpreter",
         "//runtime/tuned:engine",
         "//third_party:libtorch",

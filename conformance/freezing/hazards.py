@@ -46,6 +46,13 @@ class TwoBatchNorms(Parts):
         return self.bn2(self.bn(self.conv(x)))
 
 
+class PermutedWeight(Parts):
+    """The output channels of the weight are not its outermost axis in memory."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn(F.conv2d(x, self.conv.weight.transpose(0, 1)))
+
+
 class InPlaceArithmetic(Parts):
     """Nothing else sees what is overwritten."""
 
@@ -106,6 +113,14 @@ class ConvReadAfterArithmetic(Parts):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         y = self.conv(x)
         return y * self.k, y + self.k
+
+
+class ConvReadAfterNegation(Parts):
+    """A fold would convolve twice."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = self.conv(x)
+        return -y, y
 
 
 class ViewSeesInPlaceArithmetic(Parts):
@@ -314,6 +329,14 @@ class UnderAutocast(Parts):
             return (self.conv(x * 0) + self.k).sign()
 
 
+class ConstantsUnderAutocast(Parts):
+    """A product of constants has autocast's dtype too."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast("cpu", torch.bfloat16):
+            return x.sign(), (self.k.view(2, 2) @ self.k.view(2, 2)) * (x[0, 0, 0, 0] * 0)
+
+
 class RunTimeEps(Parts):
     """The BatchNorm's `eps` depends on the input."""
 
@@ -374,6 +397,40 @@ class ScaledAddmm(_Matrices):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.norm(torch.addmm(self.linear.bias, x.view(-1, 4), self.linear.weight, beta=3))
+
+
+class AddmmWithAlpha(_Matrices):
+    """`alpha` scales the product, and commutes with the fold."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(torch.addmm(self.linear.bias, x.view(-1, 4), self.linear.weight, alpha=3))
+
+
+class OnlyScaleIsUniform(_Matrices):
+    """The BatchNorm works along another axis than the channels, where its shift varies."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        bias = self.k.view(4)
+        return F.batch_norm(self.linear(x[..., :4]), bias, torch.ones_like(bias))
+
+
+class OnlyShiftIsUniform(_Matrices):
+    """The BatchNorm works along another axis than the channels, where its scale varies."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        bias = self.k.view(4)
+        return F.batch_norm(self.linear(x[..., :4]), torch.zeros_like(bias), bias)
+
+
+class OtherNumberOfChannels(_Matrices):
+    """The BatchNorm has six channels, and the layer four."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(6)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.linear(x[:, 0, :, :4]))
 
 
 class AddmmWithMatrixBias(_Matrices):

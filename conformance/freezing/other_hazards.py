@@ -27,6 +27,15 @@ class FreshTensorWritten(Parts):
         return total * 2
 
 
+class StateRead(Parts):
+    """What is computed from state changes with it."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x + self.k.cos()
+        self.k.add_(1)
+        return y
+
+
 class RandomNumbers(Parts):
     """Each call draws again."""
 
@@ -163,6 +172,24 @@ class ResidualBroadcast(Parts):
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.conv(x) + x[:1]).relu()
+
+
+class ResidualOfInputBroadcast(Parts):
+    """Both operands are known to have four axes, but the convolution has one channel."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.single = nn.Conv2d(4, 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.single(x) + x).relu()
+
+
+class ResidualGivesBatchAxis(Parts):
+    """The residual is as large as the result would be if the channels were a batch."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.conv(x[0]) + torch.cat([x, x])).relu()
 
 
 class ResidualWider(Parts):
