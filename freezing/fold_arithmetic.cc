@@ -106,7 +106,7 @@ absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
   if (tensor && tensor->dim() == layer.batched_rank() &&
       rank != tensor->dim()) {
     if (!context.may_guard) {
-      return Refuse("the constant may add a dimension to the result");
+      return Refuse("the rank of its result is not known to be the constant's");
     }
     ABSL_ASSIGN_OR_RETURN(input, BuildBatchedInput(layer, builder));
   }

@@ -120,7 +120,7 @@ class ConvReadAfterNegation(Parts):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         y = self.conv(x)
-        return -y, y
+        return -y, y.cos()
 
 
 class ViewSeesInPlaceArithmetic(Parts):
