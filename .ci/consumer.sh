@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Builds and runs examples/consumer outside the checkout, against the commit that is checked out.
 #
-#   .ci/consumer.sh workspace|module
+#   .ci/consumer.sh workspace|module   with the libraries that graft finds
+#   .ci/consumer.sh own                by WORKSPACE, with libraries of the consumer's own
 set -euo pipefail
 
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
@@ -14,11 +15,15 @@ cd "$folder/consumer"
 for file in WORKSPACE MODULE.bazel; do
   text="$(<"$file")"
   text="${text/GRAFT_URL/"file://$root"}"
+  text="${text/OWN_LIBRARIES/"$("$root/tools/environment" libraries)"}"
   echo "${text/GRAFT_COMMIT/$(git -C "$root" rev-parse HEAD)}" >"$file"
 done
 
 if [[ "$1" == workspace ]]; then
   echo 'common --noenable_bzlmod' >>.bazelrc
+elif [[ "$1" == own ]]; then
+  echo 'common --noenable_bzlmod' >>.bazelrc
+  echo 'build --config=own --define=graft_precompile=true --force_pic' >>.bazelrc
 else
   # Bazel's own modules, without a registry: none but these two is needed for C++.
   cp -R "$root/bazel/offline/rules_cc" "$folder/rules_cc"
@@ -34,7 +39,7 @@ else
   echo 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")' \
     >>"$folder/platforms/MODULE.bazel"
   echo 'common --enable_bzlmod --check_direct_dependencies=off' >>.bazelrc
-  # One of the two builds is as a user's is, which shows that no file leans on these headers.
+  # The `workspace` build is as a user's is, which shows that no file leans on these headers.
   echo 'build --define=graft_precompile=true --force_pic' >>.bazelrc
 fi
 echo 'build --strategy=CppCompile=local --strategy=CppPrecompile=local --dynamic_mode=off' >>.bazelrc
@@ -47,5 +52,10 @@ bazel-bin/serve "$root/examples/digits/model.pt2" | grep -Fx '[4, 10]'
 dependencies="$("${bazel[@]}" cquery 'deps(//:rewrite_text)')"
 if grep -F libtorch <<<"$dependencies"; then
   echo 'the rewriter depends on LibTorch' >&2
+  exit 1
+fi
+dependencies="$("${bazel[@]}" cquery 'deps(//:serve)')"
+if [[ "$1" == own ]] && grep -F @graft_ <<<"$dependencies"; then
+  echo "a library of graft's was used, instead of the consumer's" >&2
   exit 1
 fi

@@ -76,6 +76,7 @@ def graft_cc_binary(name, srcs = [], deps = [], copts = [], testonly = False, **
 def graft_cc_test(name, srcs = [], deps = [], copts = [], main = True, **kwargs):
     """A cc_test with GoogleTest, "graft/ir/testing.h" and, if `main`, a main()."""
     support = ["//ir:testing", "//third_party:gtest"] + (["//bazel:test_main"] if main else [])
+    kwargs.setdefault("visibility", ["//visibility:private"])
     _program(cc_test, name, srcs, _with(deps, support), copts, True, **kwargs)
 
 def graft_proto_library(name, srcs, deps = [], **kwargs):
@@ -83,8 +84,9 @@ def graft_proto_library(name, srcs, deps = [], **kwargs):
     proto_sources(
         name = name + "_sources",
         srcs = srcs,
+        testonly = kwargs.get("testonly"),
+        visibility = ["//:project"],
         deps = [dep + "_sources" for dep in deps],
-        **kwargs
     )
     cc_library(
         name = name,
@@ -111,6 +113,7 @@ def graft_embed(name, srcs, namespace, **kwargs):
         header = name + ".h",
         namespace = namespace,
         source = name + ".cc",
+        visibility = ["//visibility:private"],
     )
     cc_library(
         name = name,

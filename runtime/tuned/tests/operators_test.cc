@@ -282,6 +282,22 @@ TEST(TransformerTest, ABlockNeedsNoCopyAndNoLibTorch) {
   }
 }
 
+TEST(TransformerTest, AMaskThatHidesNothingIsNotRead) {
+  for (const int first_visible : {0, 1}) {
+    const Plan plan =
+        ExpectAgreement(absl::Substitute(R"(graph(%x: f32[2,4,7,6]) {
+        %positions = aten.arange.default(7)
+        %visible = aten.ge.Scalar(%positions, $0)
+        %mask = aten.expand(%visible, [7, 7])
+        %y = aten.scaled_dot_product_attention(%x, %x, %x, %mask)
+        return %y
+      })",
+                                         first_visible));
+    EXPECT_EQ(plan.steps.front().inputs.size(), 3 + first_visible)
+        << plan.ToString();
+  }
+}
+
 TEST(TransformerTest, ComputesOnlyTheTokensThatAreRead) {
   for (const char* read : {"select.int(%n, 1, 0)", "select.int(%n, 1, -1)",
                            "slice(%n, 1, 3, 4)"}) {

@@ -152,10 +152,15 @@ absl::StatusOr<Operation> RecognizeAttention(const Call& call,
         mask.dim() > 4 || call.Flag("is_causal")) {
       return Decline("its mask is of an unusual kind");
     }
-    Operand operand = call.storages().OperandOf(mask);
-    operand.geometry =
-        operand.geometry.BroadcastTo({key[0], key[1], result.size(2), key[2]});
-    operation.AddInput(std::move(operand));
+    const bool is_static = call.storages().IsStatic(mask);
+    // Vision transformers pass a mask that hides nothing.
+    if (!is_static || mask.scalar_type() != at::kBool ||
+        !mask.all().item<bool>()) {
+      Operand operand = call.storages().OperandOf(mask);
+      operand.geometry = operand.geometry.BroadcastTo(
+          {key[0], key[1], result.size(2), key[2]});
+      operation.AddInput(std::move(operand));
+    }
   }
   operation.what =
       Attention{.scale = static_cast<float>(call.Number("scale").value_or(
