@@ -127,10 +127,11 @@ std::vector<Declined> AllDeclined() {
       {"ReluOfUnknownRank", "prim.If",
        "%c = aten.conv2d(%any, %w) %y = aten.relu(%c) return %y"},
 
-      Evaluation("StateOfTheThread", "aten.get_num_threads",
-                 "aten.get_num_threads.default()"),
-      Evaluation("StateOfAutocast", "aten.get_autocast_dtype",
-                 R"(aten.get_autocast_dtype.default("cpu"))"),
+      Evaluation("StateOfTheMachine", "aten._nnpack_available",
+                 "aten._nnpack_available.default()"),
+      Evaluation(
+          "DtypeOfTheDevice", "aten._autocast_to_reduced_precision",
+          "aten._autocast_to_reduced_precision(%w, True, True, f16, bf16)"),
       Evaluation("StateOfAutograd", "prim.requires_grad",
                  "prim.requires_grad(%w)"),
       Evaluation("Device", "prim.is_cuda", "prim.is_cuda(%w)"),
@@ -205,6 +206,7 @@ TEST(ConditionsTest, CudnnAddsNoNumber) {
                          %sum = aten.add(%c, 1)
                          %y = aten.relu(%sum)
                          return %y)");
+  ASSERT_OK(Freeze(model, {.fold = false}));
   ASSERT_OK(RunFrozenPass(FrozenPass::kFuseCudnnConvRelu, model));
   EXPECT_EQ(Calls(model, "aten.relu"), 1);
 }

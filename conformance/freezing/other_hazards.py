@@ -36,6 +36,18 @@ class StateRead(Parts):
         return y
 
 
+class SignedZeros(Parts):
+    """These constants compare equal, but a division tells them apart."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.plus, self.minus = nn.Buffer(torch.zeros(6)), nn.Buffer(-torch.zeros(6))
+        self.up, self.down = 0.0, -0.0
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        return [x / self.plus, x / self.minus, x / self.up, x / self.down]
+
+
 class RandomNumbers(Parts):
     """Each call draws again."""
 

@@ -90,6 +90,8 @@ graft_cc_library(
     srcs = [
         "graph_writer.cc",
         "module_writer.cc",
+        "signed_zeros.cc",
+        "signed_zeros.h",
     ],
     hdrs = [
         "graph_writer.h",

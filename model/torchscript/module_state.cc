@@ -4,6 +4,7 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
@@ -26,6 +27,9 @@ bool IsData(const c10::IValue& value) {
     return tensor.defined() && tensor.has_storage() && !tensor.is_nested();
   }
   if (IsContainer(value)) return std::ranges::all_of(Contents(value), IsData);
+  // TorchScript would merge it with 0.0.
+  if (value.isDouble() && value.toDouble() == 0)
+    return !std::signbit(value.toDouble());
   return value.isNone() || value.isScalar() || value.isString() ||
          value.isDevice() || value.isEnum();
 }

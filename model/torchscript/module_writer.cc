@@ -14,6 +14,7 @@
 #include "graft/model/torchscript/graph_reader.h"
 #include "graft/model/torchscript/graph_writer.h"
 #include "graft/model/torchscript/module_state.h"
+#include "graft/model/torchscript/signed_zeros.h"
 #include "graft/model/torchscript/specializer.h"
 
 namespace graft {
@@ -91,7 +92,7 @@ class StateWriter {
     if (node.target() == kSelfAttribute) return path("");
     const Attribute::Role role = node.attribute().role;
     if (role == Attribute::Role::kConstant) {
-      if (CanBeConstant(value)) {
+      if (CanBeConstant(value) && zeros_.Admit(value)) {
         return Placement(std::in_place_type<c10::IValue>, AsConstant(value));
       }
     } else if (Assign(node.target(), value)) {
@@ -127,6 +128,7 @@ class StateWriter {
   }
 
   StateCopier copier_;
+  SignedZeros zeros_;
   ScriptObject root_;
   std::vector<c10::IValue> added_;
   absl::flat_hash_map<std::string, const void*> assigned_;
