@@ -25,8 +25,7 @@ class WritesThroughDropout(Holder):
         super().__init__(a=torch.zeros(2, 2))
 
     def forward(self, x: Tensor) -> Tensor:
-        torch.dropout(self.a, 0.5, self.training).add_(x)
-        return self.a * 2
+        return torch.dropout(self.a, 0.5, self.training).add_(x) + self.a * 2
 
 
 class WritesThroughTypeAs(Holder):
@@ -34,8 +33,7 @@ class WritesThroughTypeAs(Holder):
         super().__init__(a=torch.zeros(2, 2))
 
     def forward(self, x: Tensor) -> Tensor:
-        self.a.type_as(x).add_(x)
-        return self.a * 2
+        return self.a.type_as(x).add_(x) + self.a * 2
 
 
 class UpdatesStatistics(Holder):
@@ -88,6 +86,81 @@ class ResetsInOtherMethod(Holder):
     def reset(self, x: Tensor) -> None:
         self.total = self.initial
         self.seen = [0]
+
+
+class _Zeros(Holder):
+    """Each subclass writes `a` by a way round."""
+
+    def __init__(self) -> None:
+        super().__init__(a=torch.zeros(2, 2))
+
+
+class WritesResultOfBranch(_Zeros):
+    def forward(self, x: Tensor) -> Tensor:
+        chosen = self.a if x.size(0) > 1 else x
+        return chosen.add_(1) * 2
+
+
+class WritesResultOfLoop(_Zeros):
+    def forward(self, x: Tensor) -> Tensor:
+        last = x
+        for _ in range(x.size(0)):
+            last = self.a
+        return last.add_(1) * 2
+
+
+class WritesWhatItAppended(_Zeros):
+    def forward(self, x: Tensor) -> Tensor:
+        tensors = [x]
+        tensors.append(self.a)
+        return tensors[1].add_(1) * 2
+
+
+class WritesEachOfAList(_Zeros):
+    def forward(self, x: Tensor) -> Tensor:
+        tensors = [self.a]
+        torch._foreach_add_(tensors, 1)
+        return tensors[0] * 2
+
+
+class WritesThroughArgument(Holder):
+    def __init__(self) -> None:
+        super().__init__(a=[0])
+
+    def forward(self, x: Tensor, lists: list[list[int]]) -> int:
+        lists.append(self.a)
+        lists[-1].append(1)
+        return len(self.a)
+
+
+class AppendsAndWritesElement(Holder):
+    def __init__(self) -> None:
+        super().__init__(a=[torch.zeros(2, 2)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.a.append(x * 2)
+        return self.a[0].add_(1) * len(self.a)
+
+
+class _WritesElement(Holder):
+    def __init__(self, start: float) -> None:
+        super().__init__(a=[torch.full((2, 2), start)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.a[0].add_(1) * x
+
+
+def one_class_twice() -> nn.Module:
+    return nn.Sequential(_WritesElement(1.0), _WritesElement(5.0))
+
+
+class ReadsStateOrNewObject(Holder):
+    def __init__(self) -> None:
+        super().__init__(first=Point(1, 0))
+
+    def forward(self, x: Tensor) -> int:
+        point = self.first if x.size(0) > 5 else Point(7, 0)
+        return point.x
 
 
 def conv_batch_norm() -> nn.Module:

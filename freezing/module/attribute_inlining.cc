@@ -156,8 +156,8 @@ class Hoister {
 
 }  // namespace
 
-Inlined InlineConstantAttributes(absl::Span<const EntryPoint> entries,
-                                 const StateUsage& usage) {
+bool InlineConstantAttributes(absl::Span<const EntryPoint> entries,
+                              const StateUsage& usage) {
   // Decided before any edit, which would hide the readers of an object.
   std::vector<std::pair<jit::Node*, c10::IValue>> constants;
   absl::flat_hash_map<const void*, c10::IValue> converted;
@@ -175,16 +175,15 @@ Inlined InlineConstantAttributes(absl::Span<const EntryPoint> entries,
     }
     constants.emplace_back(read, std::move(value));
   }
-  Inlined inlined = constants.empty() ? Inlined::kNothing : Inlined::kOperands;
+  bool may_decide = false;
   for (const auto& [read, value] : constants) {
-    if (!OnlyTensorOperatorsRead(*read->output()))
-      inlined = Inlined::kDecisions;
+    may_decide |= !OnlyTensorOperatorsRead(*read->output());
     const jit::WithInsertPoint here(read);
     read->output()->replaceAllUsesWith(
         read->owningGraph()->insertConstant(value));
     read->destroy();
   }
-  return inlined;
+  return may_decide;
 }
 
 absl::StatusOr<std::vector<HoistedTensor>> HoistWrittenElements(

@@ -3,7 +3,6 @@
 #ifndef GRAFT_FREEZING_MODULE_ATTRIBUTE_INLINING_H_
 #define GRAFT_FREEZING_MODULE_ATTRIBUTE_INLINING_H_
 
-#include <cstdint>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,16 +11,11 @@
 
 namespace graft {
 
-enum class Inlined : uint8_t {
-  kNothing,
-  kOperands,   // Only tensor operators read the new constants.
-  kDecisions,  // One may decide a branch, or another constant.
-};
-
-// Makes constants of the attributes that never change. `usage` is stale
-// afterwards.
-Inlined InlineConstantAttributes(absl::Span<const EntryPoint> entries,
-                                 const StateUsage& usage);
+// Makes constants of the attributes that never change. Returns true if more
+// than tensor operators read them, so that they may decide something. Only then
+// is `usage` stale.
+bool InlineConstantAttributes(absl::Span<const EntryPoint> entries,
+                              const StateUsage& usage);
 
 // An attribute that a module is to gain.
 struct HoistedTensor {

@@ -46,7 +46,8 @@ class Freezer {
  public:
   Freezer(const jit::Module& module, const ModuleFreezeOptions& options)
       : options_(options),
-        root_(StateCopier(options.storage).Copy(module._ivalue()).toObject()),
+        copier_(options.storage),
+        root_(copier_.Copy(module._ivalue()).toObject()),
         modules_(ModulesOf(root_)) {}
 
   absl::StatusOr<jit::Module> Run() && {
@@ -150,23 +151,32 @@ class Freezer {
           entry.receivers.size() == 1 ? entry.receivers[0] : ScriptObject();
       entry.graph = Specialize(BodyOf(*entry.function), options);
       ABSL_RETURN_IF_ERROR(CheckCalleesAreFixed(entry));
+      if (options_.storage == Storage::kCopy) CopyConstants(*entry.graph);
     }
     // A constant may decide a branch whose writes kept another from being one.
     usage_.emplace(entries_, pinned_);
-    for (Inlined inlined = Inlined::kDecisions;
-         inlined == Inlined::kDecisions;) {
-      inlined = InlineConstantAttributes(entries_, *usage_);
-      if (inlined == Inlined::kNothing) break;
-      if (inlined == Inlined::kDecisions) {
-        Simplify();
-      } else {
-        for (EntryPoint& entry : entries_)
-          EraseUnusedNodes(*entry.graph->block());
-      }
+    while (InlineConstantAttributes(entries_, *usage_)) {
+      Simplify();
       usage_.emplace(entries_, pinned_);
     }
+    for (EntryPoint& entry : entries_) EraseUnusedNodes(*entry.graph->block());
     survivors_.whole = usage_->EscapedModules();
     return absl::OkStatus();
+  }
+
+  // Traced code holds tensors of its own, which may be written or alias state.
+  void CopyConstants(jit::Graph& graph) {
+    ForEachNode(*graph.block(), [&](jit::Node& node) {
+      constexpr c10::Symbol kValue = c10::attr::value;
+      if (node.kind() != c10::prim::Constant || !node.hasAttribute(kValue))
+        return;
+      if (node.kindOf(kValue) == jit::AttributeKind::t) {
+        node.t_(kValue, copier_.Copy(node.t(kValue)).toTensor());
+      } else if (node.kindOf(kValue) == jit::AttributeKind::ival &&
+                 IsContainer(node.ival(kValue))) {
+        node.ival_(kValue, copier_.Copy(node.ival(kValue)));
+      }
+    });
   }
 
   void Simplify() {
@@ -174,6 +184,7 @@ class Freezer {
   }
 
   const ModuleFreezeOptions& options_;
+  StateCopier copier_;
   const ScriptObject root_;
   const std::vector<ScriptObject> modules_;
   std::vector<EntryPoint> entries_;

@@ -4,8 +4,10 @@
 
 #include "graft/freezing/module/freeze_module.h"
 #include "graft/ir/status.h"
+#include "graft/model/exceptions.h"
 #include "graft/model/torchscript/jit.h"
 #include "graft/model/torchscript/script_module.h"
+#include "graft/model/torchscript/script_source.h"
 
 namespace graft {
 
@@ -18,7 +20,10 @@ absl::StatusOr<jit::Module> Freeze(const jit::Module& module,
   ABSL_ASSIGN_OR_RETURN(const jit::Module frozen,
                         FreezeModule(module, {.preserve = options.preserve,
                                               .storage = Storage::kShare}));
-  ABSL_ASSIGN_OR_RETURN(Model model, ModelFromModule(frozen, Storage::kShare));
+  ABSL_ASSIGN_OR_RETURN(Model model, CatchExceptions([&] {
+                          return ScriptSource::Read(frozen, Storage::kShare, {},
+                                                    Code::kSpecialized);
+                        }));
   FoldReport folds;
   if (options.fold) {
     ABSL_ASSIGN_OR_RETURN(folds, RunFrozenPasses(model, options.folds));

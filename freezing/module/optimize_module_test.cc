@@ -61,6 +61,60 @@ TEST(OptimizeModuleTest, FoldsEveryKeptMethodAndLeavesTheSourceTraining) {
   }
 }
 
+TEST(FreezeModuleTest, AnAttributeThatAWrittenConstantAliasesStays) {
+  jit::Module module("__torch__.Aliased");
+  module.register_buffer("a", at::rand({2}));
+  module.define("def forward(self, x):\n  return x.add_(1) * self.a\n");
+  jit::Graph& graph = *module.get_method("forward").graph();
+  const jit::WithInsertPoint first(graph.nodes().front());
+  graph.inputs()[1]->replaceAllUsesWith(graph.insertConstant(module.attr("a")));
+  const at::Tensor before = module.attr("a").toTensor().clone();
+  ASSERT_OK_AND_ASSIGN(jit::Module frozen, FreezeModule(module));
+  ASSERT_TRUE(frozen.hasattr("a"));
+  frozen.forward({before});
+  EXPECT_TRUE(frozen.attr("a").toTensor().equal(before.add(1)));
+  EXPECT_TRUE(module.attr("a").toTensor().equal(before));
+}
+
+// PyTorch's own freezing crashes on this, so the corpus cannot hold it.
+TEST(FreezeModuleTest, AnAttributeThatAForkReturnsMayBeWritten) {
+  jit::Module module("__torch__.Forking");
+  module.register_buffer("a", at::rand({2}));
+  module.define(R"(
+def read(self):
+  return self.a
+def forward(self, x):
+  return x.add_(1) * 2
+)");
+  // Only Python can compile a fork.
+  jit::Graph& graph = *module.get_method("forward").graph();
+  const jit::WithInsertPoint first(graph.nodes().front());
+  jit::Node* fork =
+      graph.insertNode(graph.create(c10::prim::fork, {graph.inputs()[0]}));
+  fork->g_(c10::attr::Subgraph, module.get_method("read").graph());
+  fork->output()->setType(c10::FutureType::create(c10::TensorType::get()));
+  graph.inputs()[1]->replaceAllUsesWith(
+      graph.insert(c10::aten::wait, {fork->output()}));
+  ASSERT_OK_AND_ASSIGN(const jit::Module frozen, FreezeModule(module));
+  EXPECT_TRUE(frozen.hasattr("a"));
+}
+
+TEST(FreezeModuleTest, AModuleInAListStaysWhole) {
+  const jit::Module block = ConvBatchNorm();
+  c10::impl::GenericList blocks(block.type());
+  blocks.push_back(block._ivalue());
+  jit::Module module("__torch__.Listed");
+  module.register_attribute("blocks", c10::ListType::create(block.type()),
+                            blocks);
+  module.register_module("first", block);
+  module.define(
+      "def forward(self, x):\n  return self.blocks[0].mean + "
+      "self.first.mean\n");
+  ASSERT_OK_AND_ASSIGN(const jit::Module frozen, FreezeModule(module));
+  ASSERT_TRUE(frozen.hasattr("first"));
+  EXPECT_TRUE(frozen.attr("first").toModule().hasattr("variance"));
+}
+
 TEST(OptimizeModuleTest, OnlySharingFollowsTheSource) {
   for (const Storage storage : {Storage::kCopy, Storage::kShare}) {
     jit::Module module = ConvBatchNorm();

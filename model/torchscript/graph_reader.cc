@@ -368,6 +368,7 @@ class GraphReader {
 }  // namespace
 
 absl::StatusOr<std::vector<Method>> ReadMethods(const ScriptObject& root,
+                                                Code code,
                                                 StateCopier& constants,
                                                 TypeTable& types) {
   std::vector<jit::Function*> functions = root->type()->methods();
@@ -376,7 +377,9 @@ absl::StatusOr<std::vector<Method>> ReadMethods(const ScriptObject& root,
       functions, [](auto* method) { return method->name() == "forward"; });
   std::vector<ScriptGraph> graphs;
   for (jit::Function* function : functions) {
-    graphs.push_back(Specialize(BodyOf(*function)));
+    jit::Graph& body = BodyOf(*function);
+    graphs.push_back(code == Code::kSpecialized ? body.shared_from_this()
+                                                : Specialize(body));
   }
 
   const ClassSlots assigned = AssignedSlots(root, graphs);

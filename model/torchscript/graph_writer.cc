@@ -167,6 +167,17 @@ class GraphWriter {
     return value;
   }
 
+  // One node for each integer, or strides and paddings would be most of a
+  // graph.
+  jit::Value* Integer(int64_t number) {
+    jit::Value*& constant = integers_[number];
+    if (constant == nullptr) {
+      const jit::WithInsertPoint first(*graph_->nodes().begin());
+      constant = graph_->insertConstant(number);
+    }
+    return constant;
+  }
+
   // `expected`, which may be null, is the type of the parameter.
   absl::StatusOr<jit::Value*> Write(const Argument& argument,
                                     const c10::TypePtr& expected) {
@@ -178,7 +189,8 @@ class GraphWriter {
           plain->kind() == c10::TypeKind::FloatType) {
         literal = static_cast<double>(literal.toInt());
       }
-      return graph_->insertConstant(literal);
+      return literal.isInt() ? Integer(literal.toInt())
+                             : graph_->insertConstant(literal);
     }
     c10::TypePtr element_type = ElementTypeOf(expected);
     ScriptValues elements;
@@ -396,6 +408,7 @@ class GraphWriter {
   const c10::ClassTypePtr& self_;
   const AttributePlacements& attributes_;
   const TypeTable& types_;
+  absl::flat_hash_map<int64_t, jit::Value*> integers_;
   ScriptGraph graph_ = std::make_shared<jit::Graph>();
   absl::flat_hash_map<const Value*, jit::Value*> values_;
 };

@@ -74,13 +74,15 @@ bool IsOfType(const c10::IValue& value, const c10::Type& type) {
 
 absl::StatusOr<Model> ScriptSource::Read(const jit::Module& module,
                                          Storage storage,
-                                         jit::ExtraFilesMap extra_files) {
+                                         jit::ExtraFilesMap extra_files,
+                                         Code code) {
   auto source = std::make_shared<ScriptSource>();
   StateCopier copier(storage);
   source->module_ = copier.Copy(module._ivalue()).toObject();
   source->extra_files_ = std::move(extra_files);
-  ABSL_ASSIGN_OR_RETURN(std::vector<Method> methods,
-                        ReadMethods(source->module_, copier, source->types_));
+  ABSL_ASSIGN_OR_RETURN(
+      std::vector<Method> methods,
+      ReadMethods(source->module_, code, copier, source->types_));
   return Model(std::move(methods), std::move(source));
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "graft/model/model.h"
+#include "graft/model/torchscript/graph_reader.h"
 #include "graft/model/torchscript/jit.h"
 #include "graft/model/torchscript/storage.h"
 #include "graft/model/torchscript/type_table.h"
@@ -18,7 +19,8 @@ class ScriptSource : public Source {
  public:
   // A model of `module` with a source of this kind. May throw.
   static absl::StatusOr<Model> Read(const jit::Module& module, Storage storage,
-                                    jit::ExtraFilesMap extra_files);
+                                    jit::ExtraFilesMap extra_files,
+                                    Code code = Code::kAny);
   // The source of `model`, which must be a TorchScript model.
   static absl::StatusOr<const ScriptSource*> Of(const Model& model);
 

@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import functools
 import gc
-import multiprocessing
 import os
 import sys
 import textwrap
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from tools.regen_goldens import goldens, ledger_page, schema
+from tools.regen_goldens import forks, goldens, ledger_page, schema
 from tools.regen_goldens.schema import CaseName, CorpusError
 from tools.regen_goldens.trial import RecordingError
 
@@ -95,14 +94,13 @@ def _record_all(names: list[CaseName], check: bool, jobs: int) -> list[Outcome]:
     # The first export imports most of PyTorch's compiler, which the forks then share.
     torch.export.export(torch.nn.Linear(1, 1), (torch.ones(1),)).module()
     gc.freeze()
-    outcomes = []
-    with multiprocessing.get_context("fork").Pool(jobs, maxtasksperchild=1) as pool:
-        for outcome in pool.imap(functools.partial(_record_one, check=check), names):
-            outcomes.append(outcome)
-            if sys.stderr.isatty():
-                progress = f"{len(outcomes)} of {len(names)} cases"
-                print(progress, end="\r" if len(outcomes) < len(names) else "\n", file=sys.stderr)
-    return outcomes
+    outcomes: dict[CaseName, Outcome] = {}
+    for name, outcome in forks.run_each(functools.partial(_record_one, check=check), names, jobs):
+        outcomes[name] = outcome or Outcome(str(name), [], "PyTorch ended the process")
+        if sys.stderr.isatty():
+            progress = f"{len(outcomes)} of {len(names)} cases"
+            print(progress, end="\r" if len(outcomes) < len(names) else "\n", file=sys.stderr)
+    return [outcomes[name] for name in names]
 
 
 def _record_one(name: CaseName, check: bool) -> Outcome:

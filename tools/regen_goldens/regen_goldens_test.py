@@ -1,6 +1,7 @@
 """Run with: tools/python -m unittest tools.regen_goldens.regen_goldens_test"""
 
 import copy
+import os
 import pickle
 import unittest
 import warnings
@@ -9,7 +10,7 @@ import torch
 from google.protobuf import text_format
 
 from tools import fixtures
-from tools.regen_goldens import goldens, schema, values
+from tools.regen_goldens import forks, goldens, schema, values
 from tools.regen_goldens.schema import CaseName, Message
 from tools.regen_goldens.trial import RecordingError, Trial
 
@@ -32,6 +33,12 @@ def _run(steps: str) -> None:
         "freezing", text_format.Parse(text, schema.new_message("freezing", "Case"))
     )
     Trial(variant, schema.new_message("freezing", "Recording")).run()
+
+
+class ForksTest(unittest.TestCase):
+    def test_a_fork_that_dies_stops_no_other(self) -> None:
+        results = forks.run_each(lambda n: n * 10 if n != 2 else os._exit(1), [1, 2, 3], jobs=2)
+        self.assertEqual(dict(results), {1: 10, 2: None, 3: 30})
 
 
 class DifferencesTest(unittest.TestCase):
