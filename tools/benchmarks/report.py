@@ -53,9 +53,11 @@ def _row(results: Results, race: Race, peers: list[str]) -> list[str]:
         return f"{race.flops / entry.seconds / 1e9 / results.peak_gflops:.0%}"
 
     def first_result(entry: Entry) -> str:
+        alone = f"{entry.first_result_seconds:.2f}"
         # Quantizing is left out, as it is for the peers.
-        preparation = entry.preparation_seconds if race.precision == "fp32" else 0
-        return f"{entry.first_result_seconds + preparation:.2f}"
+        if race.precision != "fp32" or not entry.preparation_seconds:
+            return alone
+        return f"{alone} ({entry.first_result_seconds + entry.preparation_seconds:.2f})"
 
     def accuracy(entry: Entry) -> str:
         return f"{entry.error:.0e}" if entry.sqnr_db is None else f"{entry.sqnr_db:.1f} dB"
