@@ -103,7 +103,7 @@ absl::StatusOr<Value*> Fuse(const RuleContext& context, const Match& match,
       (z == nullptr || (IsFullyKnown(type) && z->type() == type))) {
     return fused(builder);
   }
-  if (!context.may_guard) {
+  if (!context.may_guard || (z != nullptr && !z->type().is_tensor())) {
     return Refuse(
         "cuDNN needs a batched input, and an addend of the result's shape");
   }

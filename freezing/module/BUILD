@@ -111,8 +111,10 @@ graft_cc_test(
     deps = [
         ":freeze_module",
         ":optimize_module",
+        "//ir:builder",
         "//model/io:mapped_file",
         "//model/torchscript:class_factory",
+        "//model/torchscript:script_module",
         "//third_party:torchscript",
     ],
 )

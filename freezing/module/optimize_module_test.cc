@@ -7,8 +7,10 @@
 #include <string>
 
 #include "graft/freezing/module/freeze_module.h"
+#include "graft/ir/builder.h"
 #include "graft/ir/testing.h"
 #include "graft/model/torchscript/class_factory.h"
+#include "graft/model/torchscript/script_module.h"
 
 namespace graft {
 namespace {
@@ -113,6 +115,28 @@ TEST(FreezeModuleTest, AModuleInAListStaysWhole) {
   ASSERT_OK_AND_ASSIGN(const jit::Module frozen, FreezeModule(module));
   ASSERT_TRUE(frozen.hasattr("first"));
   EXPECT_TRUE(frozen.attr("first").toModule().hasattr("variance"));
+}
+
+// A rule may write add.Tensor of a number, which TorchScript itself never does.
+TEST(OptimizeModuleTest, CudnnAddsNoNumberThatIsComputed) {
+  jit::Module module("__torch__.Shifted");
+  module.register_buffer("weight", at::rand({2, 2, 1, 1}));
+  module.define(R"(
+def forward(self, x):
+  return torch.relu(torch.conv2d(x, self.weight) + x.size(0))
+)");
+  ASSERT_OK_AND_ASSIGN(Model model, ModelFromModule(module));
+  ASSERT_OK(Freeze(model, {.fold = false}));
+  Graph& graph = model.graph();
+  Node* add = graph.NodesWithTarget("aten.add.Scalar").at(0);
+  ASSERT_OK_AND_ASSIGN(
+      Value * sum,
+      Builder(add).Call("aten.add.Tensor", {add->arg(0), add->arg(1)}));
+  graph.ReplaceUses(add->result(), sum);
+  graph.Erase(add);
+  ASSERT_OK_AND_ASSIGN(const FoldReport report,
+                       RunFrozenPass(FrozenPass::kFuseCudnnConvRelu, model));
+  EXPECT_FALSE(report.fired.contains("fuse_cudnn_conv_relu"));
 }
 
 TEST(OptimizeModuleTest, OnlySharingFollowsTheSource) {
