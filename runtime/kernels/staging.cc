@@ -35,7 +35,8 @@ template <typename From, typename D, typename Read>
 HWY_INLINE void Convert(const Pixels& pixels, D d, const Read& read) {
   using To = hn::TFromD<D>;
   const int64_t from_stride = pixels.from.stride;
-  const int64_t to_stride = pixels.to_words * (sizeof(Word) / sizeof(To));
+  const int64_t to_bytes = pixels.to_words * sizeof(Word);
+  const int64_t to_stride = to_bytes / sizeof(To);
   const bool flat = from_stride == pixels.channels &&
                     to_stride == pixels.channels && pixels.factors == nullptr;
   const int64_t length = pixels.channels * (flat ? pixels.count : 1);
