@@ -43,6 +43,8 @@ else
   echo 'build --define=graft_precompile=true --force_pic' >>.bazelrc
 fi
 echo 'build --strategy=CppCompile=local --strategy=CppPrecompile=local --dynamic_mode=off' >>.bazelrc
+# A sandbox hides /tmp, where graft's cache may be.
+echo 'build --strategy=CppLink=local --strategy=CppArchive=local' >>.bazelrc
 echo 'build --copt=-fclang-abi-compat=17' >>.bazelrc
 
 "${bazel[@]}" build --keep_going //:rewrite_text //:serve
