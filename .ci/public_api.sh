@@ -13,4 +13,4 @@ tools/compile_commands
 mapfile -t flags <.include/flags
 query "kind('source file', labels(hdrs, $public))" | sed 's|^//||; s|:|/|' |
   xargs --max-procs="$(nproc)" --max-args=1 \
-    "$(tools/environment toolchain)/bin/clang++" "${flags[@]}" -Werror -fsyntax-only -x c++-header
+    "$(tools/environment toolchain)/bin/clang" "${flags[@]}" -Werror -fsyntax-only -x c++-header

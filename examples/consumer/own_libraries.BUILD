@@ -14,7 +14,7 @@ exports_files(["bin/protoc"])
             ["lib/lib{}.so*".format(library) for library in libraries],
             allow_empty = True,
         ),
-        hdrs = glob(["include/" + pattern for pattern in headers]),
+        hdrs = glob(["include/" + pattern for pattern in headers], allow_empty = True),
         includes = ["include"],
         linkopts = ["-pthread"],
     )
@@ -24,6 +24,7 @@ exports_files(["bin/protoc"])
         ("json", ["nlohmann/**"], []),
         ("libdeflate", ["libdeflate.h"], ["deflate"]),
         ("libtorch", ["ATen/**", "c10/**", "caffe2/**", "fmt/**", "torch/**"], ["torch_cpu", "c10"]),
+        ("openmp", [], ["omp"]),
         ("onednn", ["oneapi/dnnl/**"], ["dnnl"]),
         ("protobuf", ["google/protobuf/**", "utf8_*.h"], ["protobuf", "utf8_validity"]),
     ]

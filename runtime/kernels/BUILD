@@ -20,8 +20,8 @@ graft_cc_library(
     srcs = ["parallel.cc"],
     hdrs = ["parallel.h"],
     copts = ["-fopenmp"],
-    linkopts = ["-lomp"],
     linkstatic = True,
+    deps = ["//third_party:openmp"],
 )
 
 graft_cc_library(
