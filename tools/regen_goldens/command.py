@@ -91,6 +91,7 @@ def _read_out(names: list[CaseName], folder: Path | None) -> None:
 def _record_all(names: list[CaseName], check: bool, jobs: int) -> list[Outcome]:
     """Each case gets a fork of this process, so that none depends on those before it."""
     warnings.simplefilter("ignore")
+    _keep_builtins_alive()
     # The first export imports most of PyTorch's compiler, which the forks then share.
     torch.export.export(torch.nn.Linear(1, 1), (torch.ones(1),)).module()
     gc.freeze()
@@ -101,6 +102,20 @@ def _record_all(names: list[CaseName], check: bool, jobs: int) -> list[Outcome]:
             progress = f"{len(outcomes)} of {len(names)} cases"
             print(progress, end="\r" if len(outcomes) < len(names) else "\n", file=sys.stderr)
     return [outcomes[name] for name in names]
+
+
+def _keep_builtins_alive() -> None:
+    """TorchScript knows its builtins by address, and PyTorch frees some of them.
+
+    A list that came to lie at such an address would be taken for a builtin, now and then.
+    """
+    register, kept = torch.jit._builtins._register_builtin, []
+
+    def register_and_keep(function: object, name: str) -> None:
+        kept.append(function)
+        register(function, name)
+
+    torch.jit._builtins._register_builtin = register_and_keep
 
 
 def _record_one(name: CaseName, check: bool) -> Outcome:
