@@ -6,6 +6,7 @@
 set -euo pipefail
 
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+libraries="$("$root/tools/environment" libraries)"
 folder="$(mktemp -d)"
 bazel=("$root/tools/bazel" "--output_base=$folder/output")
 trap '"${bazel[@]}" shutdown; chmod -R u+w "$folder"; rm -rf "$folder"' EXIT
@@ -15,7 +16,7 @@ cd "$folder/consumer"
 for file in WORKSPACE MODULE.bazel; do
   text="$(<"$file")"
   text="${text/GRAFT_URL/"file://$root"}"
-  text="${text/OWN_LIBRARIES/"$("$root/tools/environment" libraries)"}"
+  text="${text/OWN_LIBRARIES/"$libraries"}"
   echo "${text/GRAFT_COMMIT/$(git -C "$root" rev-parse HEAD)}" >"$file"
 done
 
@@ -24,6 +25,8 @@ if [[ "$1" == workspace ]]; then
 elif [[ "$1" == own ]]; then
   echo 'common --noenable_bzlmod' >>.bazelrc
   echo 'build --config=own --define=graft_precompile=true --force_pic' >>.bazelrc
+  # For the C++ library that they were built with.
+  echo "build --linkopt=\"-Wl,-rpath,$libraries/lib\"" >>.bazelrc
 else
   # Bazel's own modules, without a registry: none but these two is needed for C++.
   cp -R "$root/bazel/offline/rules_cc" "$folder/rules_cc"
@@ -42,10 +45,12 @@ else
   # The `workspace` build is as a user's is, which shows that no file leans on these headers.
   echo 'build --define=graft_precompile=true --force_pic' >>.bazelrc
 fi
-echo 'build --strategy=CppCompile=local --strategy=CppPrecompile=local --dynamic_mode=off' >>.bazelrc
+cat >>.bazelrc <<END
+build --strategy=CppCompile=local --strategy=CppPrecompile=local --dynamic_mode=off
 # A sandbox hides /tmp, where graft's cache may be.
-echo 'build --strategy=CppLink=local --strategy=CppArchive=local' >>.bazelrc
-echo 'build --copt=-fclang-abi-compat=17' >>.bazelrc
+build --strategy=CppLink=local --strategy=CppArchive=local
+build --copt=-fclang-abi-compat=17
+END
 
 "${bazel[@]}" build --keep_going //:rewrite_text //:serve
 bazel-bin/rewrite_text 'graph(%x: f32) { %y = aten.pow.Tensor_Scalar(%x, 2) return %y }' |

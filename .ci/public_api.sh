@@ -10,7 +10,10 @@ query() { tools/bazel query --noshow_progress "$1" | LC_ALL=C sort; }
 diff <(grep -v '^#' public_targets.txt) <(query "$public")
 
 tools/compile_commands
-mapfile -t flags <.include/flags
+mapfile -t flags < <(
+  cat .include/flags
+  find -H bazel-bin -name '*.runfiles' -prune -o -type d -name '*_sources' -printf '-isystem%p\n'
+)
 query "kind('source file', labels(hdrs, $public))" | sed 's|^//||; s|:|/|' |
   xargs --max-procs="$(nproc)" --max-args=1 \
     "$(tools/environment toolchain)/bin/clang" "${flags[@]}" -Werror -fsyntax-only -x c++-header
