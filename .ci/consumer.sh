@@ -23,10 +23,12 @@ done
 if [[ "$1" == workspace ]]; then
   echo 'common --noenable_bzlmod' >>.bazelrc
 elif [[ "$1" == own ]]; then
-  echo 'common --noenable_bzlmod' >>.bazelrc
-  echo 'build --config=own --define=graft_precompile=true --force_pic' >>.bazelrc
-  # For the C++ library that they were built with.
-  echo "build --linkopt=\"-Wl,-rpath,$libraries/lib\"" >>.bazelrc
+  cat >>.bazelrc <<END
+common --noenable_bzlmod
+build --config=own --define=graft_precompile=true --force_pic
+# For the C++ library that they were built with.
+build --linkopt="-Wl,-rpath,$libraries/lib"
+END
 else
   # Bazel's own modules, without a registry: none but these two is needed for C++.
   cp -R "$root/bazel/offline/rules_cc" "$folder/rules_cc"
