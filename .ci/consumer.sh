@@ -20,15 +20,14 @@ for file in WORKSPACE MODULE.bazel; do
   echo "${text/GRAFT_COMMIT/$(git -C "$root" rev-parse HEAD)}" >"$file"
 done
 
+run=(env)
 if [[ "$1" == workspace ]]; then
   echo 'common --noenable_bzlmod' >>.bazelrc
 elif [[ "$1" == own ]]; then
-  cat >>.bazelrc <<END
-common --noenable_bzlmod
-build --config=own --define=graft_precompile=true --force_pic
-# For the C++ library that they were built with.
-build --linkopt="-Wl,-rpath,$libraries/lib"
-END
+  echo 'common --noenable_bzlmod' >>.bazelrc
+  echo 'build --config=own --define=graft_precompile=true --force_pic' >>.bazelrc
+  # The example declares its libraries, but not those that they load in turn.
+  run=(env "LD_LIBRARY_PATH=$libraries/lib")
 else
   # Bazel's own modules, without a registry: none but these two is needed for C++.
   cp -R "$root/bazel/offline/rules_cc" "$folder/rules_cc"
@@ -55,9 +54,9 @@ build --copt=-fclang-abi-compat=17
 END
 
 "${bazel[@]}" build --keep_going //:rewrite_text //:serve
-bazel-bin/rewrite_text 'graph(%x: f32) { %y = aten.pow.Tensor_Scalar(%x, 2) return %y }' |
+"${run[@]}" bazel-bin/rewrite_text 'graph(%x: f32) { %y = aten.pow.Tensor_Scalar(%x, 2) return %y }' |
   grep -F 'aten.mul(%x, %x)'
-bazel-bin/serve "$root/examples/digits/model.pt2" | grep -Fx '[4, 10]'
+"${run[@]}" bazel-bin/serve "$root/examples/digits/model.pt2" | grep -Fx '[4, 10]'
 dependencies="$("${bazel[@]}" cquery 'deps(//:rewrite_text)')"
 if grep -F libtorch <<<"$dependencies"; then
   echo 'the rewriter depends on LibTorch' >&2
