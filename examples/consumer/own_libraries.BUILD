@@ -12,6 +12,8 @@ exports_files(["bin/protoc"])
         name = name,
         srcs = glob(
             ["lib/lib{}.so*".format(library) for library in libraries],
+            # graft needs none of these, and conda's build of them crashes as it loads.
+            exclude = ["lib/libabsl_*flags*"],
             allow_empty = True,
         ),
         hdrs = glob(["include/" + pattern for pattern in headers], allow_empty = True),
