@@ -58,7 +58,7 @@ absl::StatusOr<std::vector<Answer>> TakeAnswers(Trial& trial,
 template <typename Runner>
 absl::Status CheckCalls(absl::string_view engine, const Runner& runner,
                         const Values& inputs, absl::Span<const Answer> answers,
-                        double tolerance) {
+                        const Tolerance& tolerance) {
   if (answers.empty()) return runner.Run(DeepCopy(inputs)).status();
   int number = 0;
   for (const Answer& answer : answers) {
@@ -72,6 +72,14 @@ absl::Status CheckCalls(absl::string_view engine, const Runner& runner,
                                      answer.inputs_after, given, tolerance));
   }
   return absl::OkStatus();
+}
+
+Tolerance ToleranceOf(const Call& call) {
+  Tolerance tolerance;
+  if (call.has_tolerance()) tolerance = {call.tolerance(), call.tolerance()};
+  if (call.has_atol()) tolerance.absolute = call.atol();
+  if (call.has_rtol()) tolerance.relative = call.rtol();
+  return tolerance;
 }
 
 absl::Status CallStep(Trial& trial) {
@@ -89,13 +97,13 @@ absl::Status CallStep(Trial& trial) {
         Engine::Create(call.engine() == Call::BOTH ? copy : *model,
                        {.method = call.method()}));
     ABSL_RETURN_IF_ERROR(
-        CheckCalls("tuned", engine, inputs, answers, call.tolerance()));
+        CheckCalls("tuned", engine, inputs, answers, ToleranceOf(call)));
   }
   if (call.engine() == Call::TUNED) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
                         Interpreter::Create(*model, call.method()));
   return CheckCalls("reference", interpreter, inputs, answers,
-                    call.tolerance());
+                    ToleranceOf(call));
 }
 
 absl::Status CountStep(Trial& trial) {

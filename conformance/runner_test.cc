@@ -68,6 +68,19 @@ TEST(TrialTest, ComparesCallsOnEachEngine) {
               FailsWith("run regen_goldens"));
 }
 
+TEST(TrialTest, UsesTheToleranceThatIsStated) {
+  const auto within = [](const char* tolerance, float answer) {
+    return RunSteps(absl::StrCat("step { call { ", tolerance, " } }"), answer)
+        .ok();
+  };
+  EXPECT_TRUE(within("", -2.00001));
+  EXPECT_FALSE(within("", -2.000015));
+  EXPECT_FALSE(within("tolerance: 0", -2.000001));
+  EXPECT_TRUE(within("tolerance: 0.1", -2.3));
+  EXPECT_FALSE(within("tolerance: 0.1 atol: 0", -2.3));
+  EXPECT_FALSE(within("atol: 0.1 rtol: 0", -2.2));
+}
+
 TEST(TrialTest, CountsWholeOperatorNames) {
   EXPECT_OK(RunSteps("step { count { op: 'aten.n*' is: 1 } }"));
   EXPECT_THAT(

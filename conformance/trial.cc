@@ -11,7 +11,6 @@
 #include "graft/conformance/datum.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
-#include "graft/runtime/agreement.h"
 #include "gtest/gtest.h"
 
 namespace graft::conformance {
@@ -150,11 +149,16 @@ absl::Status Mismatch(absl::string_view message) {
 }
 
 absl::Status ExpectClose(absl::string_view what, const Values& expected,
-                         const Values& actual, double tolerance) {
+                         const Values& actual, const Tolerance& tolerance) {
   const Agreement agreement =
-      CompareValues(Flatten(expected), Flatten(actual), tolerance);
+      CompareElements(Flatten(expected), Flatten(actual), tolerance);
   if (agreement.ok()) return absl::OkStatus();
   return Mismatch(absl::StrCat(what, ": ", agreement.mismatch));
+}
+
+absl::Status ExpectClose(absl::string_view what, const Values& expected,
+                         const Values& actual, double tolerance) {
+  return ExpectClose(what, expected, actual, {tolerance, tolerance});
 }
 
 }  // namespace graft::conformance

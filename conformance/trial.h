@@ -28,6 +28,7 @@
 #include "graft/conformance/corpus.pb.h"
 #include "graft/conformance/golden.pb.h"
 #include "graft/model/model.h"
+#include "graft/runtime/agreement.h"
 
 namespace graft::conformance {
 
@@ -118,7 +119,10 @@ absl::Status ExpectEqual(absl::string_view what, const Expected& expected,
       absl::StrCat(what, ": expected ", expected, ", got ", actual));
 }
 
-// Compares as the Call step does.
+// Compares element by element, as the Call step does.
+absl::Status ExpectClose(absl::string_view what, const Values& expected,
+                         const Values& actual, const Tolerance& tolerance = {});
+// The same, with one figure for both terms.
 absl::Status ExpectClose(absl::string_view what, const Values& expected,
                          const Values& actual, double tolerance);
 

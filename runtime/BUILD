@@ -16,10 +16,15 @@ graft_cc_library(
 
 graft_cc_library(
     name = "agreement",
-    srcs = ["agreement.cc"],
+    srcs = [
+        "agreement.cc",
+        "jitter.cc",
+        "jitter.h",
+    ],
     hdrs = ["agreement.h"],
     deps = [
         ":interpreter",
+        "//ir:effects",
         "//model",
         "//third_party:libtorch",
     ],
@@ -46,7 +51,10 @@ graft_cc_library(
 graft_cc_test(
     name = "runtime_test",
     size = "small",
-    srcs = ["interpreter_test.cc"],
+    srcs = [
+        "agreement_test.cc",
+        "interpreter_test.cc",
+    ],
     deps = [
         ":agreement",
         ":interpreter",

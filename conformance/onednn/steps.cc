@@ -106,8 +106,7 @@ absl::Status CheckPlan(Trial& trial, const PlanCheck& check) {
                           trial.TakeValue("outputs"));
     const Values given = DeepCopy(inputs);
     ABSL_ASSIGN_OR_RETURN(const Values outputs, engine.Run(given));
-    ABSL_RETURN_IF_ERROR(
-        ExpectClose(call, {expected}, outputs, Call().tolerance()));
+    ABSL_RETURN_IF_ERROR(ExpectClose(call, {expected}, outputs));
     ABSL_RETURN_IF_ERROR(ExpectClose("inputs afterwards", inputs, given, 0));
   }
   ABSL_ASSIGN_OR_RETURN(const Plan plan, engine.Describe(inputs));

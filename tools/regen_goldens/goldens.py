@@ -23,9 +23,7 @@ from tools.regen_goldens.schema import CaseName, Message
 from tools.regen_goldens.trial import RecordingError, Trial
 
 _VERSION = 1
-# How far PyTorch's answers may be from one processor to the next, as a share of a tensor's
-# largest magnitude.
-_TOLERANCE = 1e-5
+_DRIFT = values.Drift(1e-5)
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _DIFF_LINES = 12
 _FLOAT = re.compile(r"(\d+\.\d+(?:e[-+]?\d+)?)")
@@ -106,7 +104,7 @@ def _entry_differences(stored: dict[str, Any], fresh: dict[str, Any], prefix: st
         elif isinstance(stored[label], bytes) and isinstance(fresh[label], bytes):
             yield from _file_differences(stored[label], fresh[label], where)
         else:
-            yield from values.differences(stored[label], fresh[label], _TOLERANCE, where)
+            yield from values.differences(stored[label], fresh[label], _DRIFT, where)
 
 
 def _file_differences(stored: bytes, fresh: bytes, where: str) -> Iterator[str]:
@@ -144,7 +142,7 @@ def _same_line(stored: str, fresh: str) -> bool:
     """True if only the last digits of floats differ, as a calibrated scale's may."""
     left, right = _FLOAT.split(stored), _FLOAT.split(fresh)
     return left[::2] == right[::2] and all(
-        math.isclose(float(old), float(new), rel_tol=_TOLERANCE)
+        math.isclose(float(old), float(new), rel_tol=_DRIFT.share)
         for old, new in zip(left[1::2], right[1::2], strict=True)
     )
 
@@ -157,6 +155,6 @@ def _same_floats(stored: bytes, fresh: bytes) -> bool:
         left, right = (values.tensor_from_bytes(data, dtype) for data in (stored, fresh))
         # Other data, read as these floats, has absurd magnitudes.
         plausible = 1e-9 < left.nan_to_num(0, 0, 0).abs().max() < 1e9
-        if plausible and not values.tensor_difference(left, right, _TOLERANCE):
+        if plausible and not values.tensor_difference(left, right, _DRIFT):
             return True
     return False

@@ -12,7 +12,7 @@ from torch import nn
 from tools import fixtures
 from tools.regen_goldens.schema import Message
 from tools.regen_goldens.trial import Loaded, RecordingError, Trial, step
-from tools.regen_goldens.values import differences
+from tools.regen_goldens.values import differences, tolerance_of
 
 
 @step("load")
@@ -54,8 +54,8 @@ def call(trial: Trial, action: Message) -> None:
             with trial.checking_pytorch():
                 actual, actual_inputs = _call(model.subject, action.method, inputs)
                 wrong = [
-                    *differences(outputs, actual, action.tolerance, "outputs"),
-                    *differences(inputs_after, actual_inputs, action.tolerance, "inputs"),
+                    *differences(outputs, actual, tolerance_of(action), "outputs"),
+                    *differences(inputs_after, actual_inputs, tolerance_of(action), "inputs"),
                 ]
                 assert not wrong, "; ".join(wrong)
 

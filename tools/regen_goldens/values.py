@@ -1,9 +1,11 @@
 """Python values as Datum messages, and how two of them differ."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.testing._comparison import default_tolerances
 
 from tools.regen_goldens.schema import Message
 
@@ -67,8 +69,44 @@ def tensor_from_bytes(data: bytes, dtype: torch.dtype) -> torch.Tensor:
     return torch.frombuffer(bytearray(data), dtype=dtype) if data else torch.empty(0, dtype=dtype)
 
 
-def differences(expected: Any, actual: Any, tolerance: float, where: str) -> Iterator[str]:
-    """Compares as the Call step says, and gives a line for each difference."""
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    """An element may differ by atol + rtol * |expected|. None is PyTorch's term for the dtype."""
+
+    atol: float | None = None
+    rtol: float | None = None
+
+    def limits(self, expected: torch.Tensor) -> torch.Tensor:
+        rtol, atol = default_tolerances(expected.dtype)
+        atol = atol if self.atol is None else self.atol
+        rtol = rtol if self.rtol is None else self.rtol
+        return atol + rtol * expected.double().nan_to_num(0, 0, 0).abs()
+
+
+@dataclasses.dataclass(frozen=True)
+class Drift:
+    """How far PyTorch's own answers may be from one processor to the next."""
+
+    share: float  # Of a tensor's largest magnitude; at least a few roundings of its dtype.
+
+    def limits(self, expected: torch.Tensor) -> torch.Tensor:
+        share = max(self.share, 4 * torch.finfo(expected.dtype).eps)
+        return share * expected.double().nan_to_num(0, 0, 0).abs().max()
+
+
+def tolerance_of(call: Message) -> Tolerance:
+    """What a Call step states."""
+    both = call.tolerance if call.HasField("tolerance") else None
+    terms = (getattr(call, name) if call.HasField(name) else both for name in ("atol", "rtol"))
+    return Tolerance(*terms)
+
+
+def differences(
+    expected: Any, actual: Any, tolerance: Tolerance | Drift | float, where: str
+) -> Iterator[str]:
+    """Gives a line for each difference. A number is both terms of a Tolerance."""
+    if isinstance(tolerance, float | int):
+        tolerance = Tolerance(tolerance, tolerance)
     if isinstance(expected, torch.Tensor) and isinstance(actual, torch.Tensor):
         if difference := tensor_difference(expected, actual, tolerance):
             yield f"{where}: {difference}"
@@ -90,15 +128,16 @@ def differences(expected: Any, actual: Any, tolerance: float, where: str) -> Ite
         yield f"{where}: {expected!r} against {actual!r}"
 
 
-def tensor_difference(expected: torch.Tensor, actual: torch.Tensor, tolerance: float) -> str:
+def tensor_difference(
+    expected: torch.Tensor, actual: torch.Tensor, tolerance: Tolerance | Drift
+) -> str:
     """Empty if the two agree."""
     if (expected.dtype, expected.shape) != (actual.dtype, actual.shape):
         return f"{expected.dtype}{list(expected.shape)} against {actual.dtype}{list(actual.shape)}"
-    if expected.is_floating_point():
-        finite = expected.double().nan_to_num(0, 0, 0).abs()
-        share = max(tolerance, 4 * torch.finfo(expected.dtype).eps)
-        allowed = share * finite.max().item() if expected.numel() > 0 else 0
-        wrong = ~actual.double().isclose(expected.double(), rtol=0, atol=allowed, equal_nan=True)
+    if expected.is_floating_point() and expected.numel() > 0:
+        left, right = expected.double(), actual.double()
+        same = (left == right) | (left.isnan() & right.isnan())
+        wrong = ~(same | ((left - right).abs() <= tolerance.limits(expected)))
     else:
         wrong = expected != actual
     if not wrong.any():
