@@ -72,7 +72,10 @@ graft_cc_library(
     name = "verifier",
     srcs = ["verifier.cc"],
     hdrs = ["verifier.h"],
-    deps = [":graph"],
+    deps = [
+        ":abridge",
+        ":graph",
+    ],
 )
 
 graft_cc_library(
@@ -95,6 +98,7 @@ graft_cc_library(
     srcs = ["proto.cc"],
     hdrs = ["proto.h"],
     deps = [
+        ":abridge",
         ":graph",
         ":graph_proto",
         ":type_parser",
@@ -120,6 +124,27 @@ graft_cc_library(
     srcs = ["lexer.cc"],
     hdrs = ["lexer.h"],
     visibility = ["//:project"],
+    deps = [":abridge"],
+)
+
+graft_cc_library(
+    name = "abridge",
+    srcs = ["abridge.cc"],
+    hdrs = ["abridge.h"],
+    visibility = ["//:project"],
+)
+
+graft_cc_library(
+    name = "limits",
+    hdrs = ["limits.h"],
+    visibility = ["//:project"],
+)
+
+graft_cc_library(
+    name = "trial_run",
+    hdrs = ["trial_run.h"],
+    visibility = ["//:project"],
+    deps = [":graph"],
 )
 
 graft_cc_library(

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "graft/ir/abridge.h"
 
 namespace graft {
 namespace {
@@ -104,7 +105,7 @@ absl::Status Lexer::Unexpected(absl::string_view what) const {
 
 absl::Status Lexer::ErrorAt(const Token& token, absl::string_view message) {
   return absl::InvalidArgumentError(absl::StrCat(
-      "line ", token.line, ", column ", token.column, ": ", message));
+      "line ", token.line, ", column ", token.column, ": ", Abridged(message)));
 }
 
 absl::string_view Lexer::Take(size_t length) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/ir/type_parser.h"
 #include "graft/ir/verifier.h"
@@ -194,7 +195,7 @@ absl::StatusOr<Graph> GraphFromProto(const GraphProto& proto,
   }
   Graph graph(schemas);
   Reader reader(proto, graph);
-  ABSL_RETURN_IF_ERROR(reader.ReadBlock(graph.body()));
+  ABSL_RETURN_IF_ERROR(Abridged(reader.ReadBlock(graph.body())));
   if (!reader.done())
     return absl::InvalidArgumentError("nodes follow the graph's output");
   ABSL_RETURN_IF_ERROR(Verify(graph));

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "absl/strings/str_cat.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/signature.h"
 #include "graft/ir/status.h"
 
@@ -33,7 +34,7 @@ absl::Status VerifyNode(const Node& node) {
 absl::Status Verify(const Graph& graph) {
   for (const Node* node : graph.AllNodes()) {
     const absl::Status status = VerifyNode(*node);
-    if (!status.ok()) return InContext(node->label(), status);
+    if (!status.ok()) return Abridged(InContext(node->label(), status));
   }
   return absl::OkStatus();
 }

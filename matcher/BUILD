@@ -21,6 +21,7 @@ graft_cc_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        "//ir:abridge",
         "//ir:effects",
         "//ir:graph",
         "//ir:status",

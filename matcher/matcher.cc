@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
 #include "graft/matcher/calls.h"
@@ -119,6 +120,7 @@ absl::StatusOr<std::vector<Miss>> ExplainMisses(const Pattern& pattern,
     misses.push_back(
         {.reason = ExplainAbsence(*pattern.plan().sinks.front(), graph)});
   }
+  for (Miss& miss : misses) miss.reason = Abridged(miss.reason);
   // The right operator with a wrong argument is nearer than a wrong operator.
   const auto nearness = [&](const Miss& miss) {
     const std::vector<PatternStep>& steps = pattern.plan().steps;

@@ -9,6 +9,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"
@@ -20,7 +21,8 @@ namespace {
 
 template <typename... Parts>
 absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(absl::StrCat("the pattern ", parts...));
+  return absl::InvalidArgumentError(
+      Abridged(absl::StrCat("the pattern ", parts...)));
 }
 
 bool IsPlaceholder(const Node& node) {

@@ -5,8 +5,14 @@ graft_cc_library(
     srcs = [
         "draft.h",
         "graph_replacement.cc",
+        "lineage.cc",
+        "lineage.h",
+        "patience.cc",
+        "patience.h",
         "placement.cc",
         "placement.h",
+        "retyping.cc",
+        "retyping.h",
         "rewriter.cc",
         "rule.cc",
         "sharing.cc",
@@ -21,11 +27,14 @@ graft_cc_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        "//ir:abridge",
         "//ir:builder",
         "//ir:effects",
         "//ir:graph",
         "//ir:layers",
+        "//ir:limits",
         "//ir:status",
+        "//ir:trial_run",
         "//ir:verifier",
         "//matcher",
     ],
@@ -47,16 +56,17 @@ graft_cc_library(
 
 graft_cc_library(
     name = "mode",
-    srcs = [
-        "mode.cc",
-        "mode_operators.cc",
-        "mode_operators.h",
-    ],
+    srcs = glob([
+        "mode*.cc",
+        "mode_*.h",
+    ]),
     hdrs = ["mode.h"],
     visibility = ["//visibility:public"],
     deps = [
         ":rewriter",
+        "//ir:effects",
         "//ir:graph",
+        "//ir:layers",
         "//ir:status",
     ],
 )
