@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graft/conformance/onednn/steps.pb.h"
 #include "graft/conformance/trial.h"
@@ -76,6 +77,10 @@ bool Matches(const PlanCheck::Expected& expected, const PlanStep& step) {
 
 absl::Status CheckSteps(const PlanCheck& check, const Plan& plan) {
   ABSL_RETURN_IF_ERROR(CheckMemory(plan));
+  for (const PlanStep& step : plan.steps) {
+    if (absl::StrContains(step.reason, "its region"))
+      return Mismatch(step.reason);
+  }
   if (check.one_chain()) {
     ABSL_RETURN_IF_ERROR(CheckOneChain(plan));
   }

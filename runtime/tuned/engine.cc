@@ -4,11 +4,13 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "graft/ir/status.h"
+#include "graft/model/call.h"
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
 #include "graft/runtime/node_call.h"
@@ -45,10 +47,7 @@ class Execution {
         ABSL_ASSIGN_OR_RETURN(node, RunStretch(*node));
         if (node == block.output()) break;
       }
-      if (facts_.IsWork(*node)) {
-        ABSL_RETURN_IF_ERROR(RunNode(*node));
-      }
-      Release(facts_.DeadAfter(*node));
+      ABSL_RETURN_IF_ERROR(RunNode(*node));
       node = node->next();
     }
     ABSL_ASSIGN_OR_RETURN(const Stack operands, OperandsOf(*node));
@@ -89,12 +88,27 @@ class Execution {
   // Returns the first node that is left to run.
   absl::StatusOr<const Node*> RunStretch(const Node& start) {
     std::vector<at::Tensor> inputs;
-    ABSL_ASSIGN_OR_RETURN(
-        const std::shared_ptr<const Stretch> stretch,
-        plans_->Get(
-            start, [&](const Value& value) { return Variable(value); },
-            inputs));
-    if (stretch->boundary.end == &start) return &start;
+    const std::shared_ptr<const Stretch> stretch = plans_->Get(
+        start, [&](const Value& value) { return Variable(value); }, inputs);
+    const Node* end = stretch->boundary.end;
+    if (end == &start) return end;
+    const absl::Status status =
+        stretch->failure.ok()
+            ? InContext("the plan of its region failed", CatchExceptions([&] {
+                          return RunPlan(stretch, inputs);
+                        }))
+            : InContext("its region could not be planned", stretch->failure);
+    // A plan has no side effects, so LibTorch can start the stretch over. An
+    // error that is the model's own then comes again, as the interpreter's.
+    for (const Node* node = &start; !status.ok() && node != end;
+         node = node->next()) {
+      ABSL_RETURN_IF_ERROR(RunNode(*node, status.message()));
+    }
+    return end;
+  }
+
+  absl::Status RunPlan(const std::shared_ptr<const Stretch>& stretch,
+                       absl::Span<const at::Tensor> inputs) {
     size_t first_step = 0;
     if (recorder_ != nullptr) {
       first_step = recorder_->Add({stretch, &stretch->program});
@@ -107,10 +121,19 @@ class Execution {
                           }));
     Assign(stretch->boundary.outputs, std::move(results));
     Release(stretch->boundary.dead);
-    return stretch->boundary.end;
+    return absl::OkStatus();
   }
 
-  absl::Status RunNode(const Node& node) {
+  // `failure` is why the node's stretch runs without its plan, if it does.
+  absl::Status RunNode(const Node& node, absl::string_view failure = "") {
+    if (facts_.IsWork(node)) {
+      ABSL_RETURN_IF_ERROR(Call(node, failure));
+    }
+    Release(facts_.DeadAfter(node));
+    return absl::OkStatus();
+  }
+
+  absl::Status Call(const Node& node, absl::string_view failure) {
     ABSL_ASSIGN_OR_RETURN(const Stack operands, OperandsOf(node));
     Stack results;
     if (recorder_ != nullptr) recorder_->StartClock();
@@ -120,8 +143,10 @@ class Execution {
         }));
     if (recorder_ != nullptr && node.blocks().empty() && !IsViewOrQuery(node) &&
         absl::c_any_of(results, std::mem_fn(&c10::IValue::isTensor))) {
-      recorder_->Charge(recorder_->Add(
-          &node, [&] { return DescribeFallback(node, WhyNotPlanned(node)); }));
+      recorder_->Charge(recorder_->Add(&node, [&] {
+        return DescribeFallback(
+            node, failure.empty() ? WhyNotPlanned(node) : std::string(failure));
+      }));
     }
     Assign(node.results(), std::move(results));
     return absl::OkStatus();
@@ -154,21 +179,21 @@ class Engine::Impl {
   Impl(const Model& model, std::unique_ptr<tuned::MethodFacts> facts,
        const EngineOptions& options)
       : model_(model),
-        facts_(std::move(facts)),
-        tuned_(options.onednn),
-        plans_(*facts_, options) {}
+        options_(options),
+        prepared_(std::make_shared<Prepared>(std::move(facts), options)) {}
 
   absl::StatusOr<Values> Run(Values inputs, tuned::Recorder* recorder) {
-    return CatchExceptions([&]() -> absl::StatusOr<Values> {
+    ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<Prepared> prepared,
+                          CatchExceptions([&] { return Current(); }));
+    const Graph& graph = prepared->facts->graph();
+    return CheckedCall(model_, graph, std::move(inputs), [&](Stack& stack) {
       const c10::AutoGradMode no_autograd(false);
       const bool autocast = !c10::impl::tls_is_dispatch_key_excluded(
           c10::DispatchKey::AutocastCPU);
-      ABSL_ASSIGN_OR_RETURN(
-          Stack stack, CheckInputs(model_, facts_->graph(), std::move(inputs)));
       tuned::Execution execution(
-          *facts_, tuned_ && !autocast ? &plans_ : nullptr, recorder);
-      ABSL_RETURN_IF_ERROR(execution.RunBlock(facts_->graph().body(), stack));
-      return stack;
+          *prepared->facts,
+          options_.onednn && !autocast ? &prepared->plans : nullptr, recorder);
+      return execution.RunBlock(graph.body(), stack);
     });
   }
 
@@ -185,13 +210,37 @@ class Engine::Impl {
     return std::move(recorder).Finish();
   }
 
-  EngineStats stats() const { return plans_.stats(); }
+  EngineStats stats() const {
+    const std::scoped_lock lock(mutex_);
+    return prepared_->plans.stats();
+  }
 
  private:
+  // All that depends on the values of the model's constants.
+  struct Prepared {
+    Prepared(std::unique_ptr<tuned::MethodFacts> analyzed,
+             const EngineOptions& options)
+        : facts(std::move(analyzed)), plans(*facts, options) {}
+
+    const std::unique_ptr<const tuned::MethodFacts> facts;
+    tuned::PlanCache plans;
+  };
+
+  absl::StatusOr<std::shared_ptr<Prepared>> Current() {
+    const std::scoped_lock lock(mutex_);
+    if (!prepared_->facts->IsCurrent()) {
+      ABSL_ASSIGN_OR_RETURN(
+          std::unique_ptr<tuned::MethodFacts> facts,
+          tuned::MethodFacts::Analyze(model_, prepared_->facts->graph()));
+      prepared_ = std::make_shared<Prepared>(std::move(facts), options_);
+    }
+    return prepared_;
+  }
+
   const Model& model_;
-  const std::unique_ptr<const tuned::MethodFacts> facts_;
-  const bool tuned_;
-  tuned::PlanCache plans_;
+  const EngineOptions options_;
+  mutable std::mutex mutex_;  // Guards what follows.
+  std::shared_ptr<Prepared> prepared_;
 };
 
 absl::StatusOr<Engine> Engine::Create(const Model& model,

@@ -20,8 +20,8 @@ struct EngineStats {
 };
 
 // Runs a model on tuned kernels where they cover a node, and on LibTorch where
-// they do not. Values (up to rounding), shapes, dtypes, strides, aliasing and
-// state are the interpreter's.
+// they do not, or where a plan fails. Values (up to rounding), shapes, dtypes,
+// strides, aliasing and state are the interpreter's.
 //
 //   ABSL_ASSIGN_OR_RETURN(Model model, LoadModel("model.pt2"));
 //   ABSL_ASSIGN_OR_RETURN(Engine engine, Engine::Create(model));
@@ -32,9 +32,11 @@ struct EngineStats {
 class Engine {
  public:
   // `model` must outlive the engine, unedited. It need not be frozen: the
-  // parameters and buffers that none of its methods writes are taken to be
-  // constant and may be packed, so make a new engine after changing one. Fails
-  // if the method calls an operator that nothing implements.
+  // parameters and buffers that none of its methods writes may be packed, and
+  // are packed again after an in-place operator has changed one between calls.
+  // A write that LibTorch does not count, through a raw pointer or to an
+  // inference tensor, needs a new engine. Fails if the method calls an operator
+  // that nothing implements.
   static absl::StatusOr<Engine> Create(const Model& model,
                                        EngineOptions options = {});
 

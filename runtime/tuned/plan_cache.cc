@@ -2,12 +2,14 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
+#include <ATen/core/LegacyTypeDispatch.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
+#include "absl/algorithm/container.h"
 #include "graft/ir/status.h"
+#include "graft/model/exceptions.h"
 #include "graft/runtime/tuned/dataflow/fusion.h"
 #include "graft/runtime/tuned/dataflow/integers.h"
 #include "graft/runtime/tuned/dataflow/narrowing.h"
@@ -32,7 +34,10 @@ void Optimize(Dataflow& dataflow, bool fuse) {
   FuseGates(dataflow);
 }
 
+// Autograd is not told that it is a view, since the interpreter's tensor may be
+// none, and detach_() refuses those.
 at::Tensor ViewOf(const at::Tensor& base, const Geometry& view) {
+  const at::AutoDispatchBelowADInplaceOrView untracked;
   return base.as_strided(view.sizes, view.strides,
                          base.storage_offset() + view.offset);
 }
@@ -60,13 +65,12 @@ std::vector<at::Tensor> Exported(const Stretch& stretch,
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Stretch>> PlanCache::Get(
-    const Node& start, Fetch fetch, std::vector<at::Tensor>& inputs) {
+std::shared_ptr<const Stretch> PlanCache::Get(const Node& start, Fetch fetch,
+                                              std::vector<at::Tensor>& inputs) {
   if (auto known = Find(start, fetch, inputs)) return known;
   const std::scoped_lock lock(planning_mutex_);
   if (auto known = Find(start, fetch, inputs)) return known;
-  ABSL_ASSIGN_OR_RETURN(Stretch built, Build(start, fetch));
-  auto stretch = std::make_shared<const Stretch>(std::move(built));
+  auto stretch = std::make_shared<const Stretch>(Build(start, fetch));
   Add(start, stretch);
   inputs = SignatureOf(stretch->boundary, fetch).tensors;
   return stretch;
@@ -90,29 +94,40 @@ std::shared_ptr<const Stretch> PlanCache::Find(
   return nullptr;
 }
 
-absl::StatusOr<Stretch> PlanCache::Build(const Node& start, Fetch fetch) {
+Stretch PlanCache::Build(const Node& start, Fetch fetch) {
+  // Until a trace says where it ends, it is the rest of the block.
+  Stretch stretch{.boundary = {.end = start.parent()->output()},
+                  .threads = at::get_num_threads()};
+  stretch.failure =
+      CatchExceptions([&] { return FillIn(start, fetch, stretch); });
+  return stretch;
+}
+
+absl::Status PlanCache::FillIn(const Node& start, Fetch fetch,
+                               Stretch& stretch) {
   Declined declined;
   for (;;) {
     Trace trace = TraceFrom(start, facts_, fetch, declined);
+    stretch.boundary = std::move(trace.boundary);
     Optimize(trace.dataflow, options_.fuse);
     const size_t declined_before = declined.size();
     std::optional<Program> program =
         Lower(trace.dataflow, options_, weights_, declined);
     if (!program) {
       if (declined.size() > declined_before) continue;
-      return absl::InternalError(absl::StrCat(
-          "cannot plan from ", start.label(), ": ", declined.begin()->second));
+      return absl::InternalError(
+          absl::c_min_element(declined, [](const auto& a, const auto& b) {
+            return a.first->IsBefore(*b.first);
+          })->second);
     }
-    Stretch stretch{.boundary = std::move(trace.boundary),
-                    .program = *std::move(program),
-                    .threads = at::get_num_threads()};
+    stretch.program = *std::move(program);
     for (const Export& exported : stretch.boundary.exports) {
       std::optional<int>& input = stretch.export_inputs.emplace_back();
       if (exported.same_as || exported.constant.defined()) continue;
       const Array& array = trace.dataflow.arrays[exported.view.array];
       if (array.kind == Array::Kind::kInput) input = array.input;
     }
-    return stretch;
+    return absl::OkStatus();
   }
 }
 

@@ -26,6 +26,8 @@ struct Stretch {
   // For each export that is a view of an input: which input.
   std::vector<std::optional<int>> export_inputs;
   int threads = 0;
+  // If planning failed there is no program, and its nodes are for LibTorch.
+  absl::Status failure = {};
 };
 
 // The stretches of a method, with the weights and the arenas that they share.
@@ -40,11 +42,11 @@ class PlanCache {
 
   // The stretch from `start` that suits the values that `fetch` gives, planned
   // now if need be. Sets `inputs` to the tensors to run it on.
-  absl::StatusOr<std::shared_ptr<const Stretch>> Get(
-      const Node& start, Fetch fetch, std::vector<at::Tensor>& inputs);
+  std::shared_ptr<const Stretch> Get(const Node& start, Fetch fetch,
+                                     std::vector<at::Tensor>& inputs);
 
   // Runs `stretch` in an arena that no other call is using. Returns the values
-  // of its boundary's outputs.
+  // of its boundary's outputs. A failure leaves nothing changed.
   absl::StatusOr<Stack> Run(const Stretch& stretch,
                             absl::Span<const at::Tensor> inputs,
                             Program::StepObserver after_step);
@@ -60,7 +62,8 @@ class PlanCache {
 
   std::shared_ptr<const Stretch> Find(const Node& start, Fetch fetch,
                                       std::vector<at::Tensor>& inputs);
-  absl::StatusOr<Stretch> Build(const Node& start, Fetch fetch);
+  Stretch Build(const Node& start, Fetch fetch);
+  absl::Status FillIn(const Node& start, Fetch fetch, Stretch& stretch);
   void Add(const Node& start, std::shared_ptr<const Stretch> stretch);
   at::Tensor TakeArena(size_t bytes);
 

@@ -76,18 +76,18 @@ bool FoldIntoWeights(const Dataflow& dataflow, const Operation& consumer,
   return true;
 }
 
-// True if the kernel of `operation` can go on to apply `stage`, of `consumer`.
-bool CanAppend(const Operation& operation, const Operation& consumer,
-               const Stage& stage) {
+// True if the kernel of `operation` can go on to apply `stage`, of `consumer`,
+// after the stage `last`, which may be null.
+bool CanAppend(const Operation& operation, const Stage* last,
+               const Operation& consumer, const Stage& stage) {
   if (operation.As<Pointwise>() != nullptr) {
     return !stage.has_input() || operation.inputs.size() < kMaxPointwiseInputs;
   }
   if (operation.As<Layer>() == nullptr) return false;
   if (stage.kind == Stage::Kind::kActivation) {
-    return operation.stages.empty() ||
-           operation.stages.back().kind != Stage::Kind::kActivation;
+    return last == nullptr || last->kind != Stage::Kind::kActivation;
   }
-  return operation.stages.empty() && stage.kind == Stage::Kind::kAdd &&
+  return last == nullptr && stage.kind == Stage::Kind::kAdd &&
          stage.commutes() && !consumer.inputs[stage.input].geometry.Repeats();
 }
 
@@ -106,9 +106,18 @@ bool SeesWholeResult(const Dataflow& dataflow, const Operation& producer,
          seen.sizes.back() == result.sizes.back();
 }
 
-// One operation that does both `consumer` and what makes its first input.
-std::optional<Operation> Joined(const Dataflow& dataflow, const Usage& usage,
-                                const Operation& consumer) {
+// One operation that does both a consumer and what makes its first input.
+struct Join {
+  const Operation* producer;
+  // Without the producer's stages and nodes, which grow along a chain: copying
+  // them at each link would take quadratic time and memory.
+  Operation rest;
+
+  bool is_layer() const { return rest.As<Layer>() != nullptr; }
+};
+
+std::optional<Join> Joined(const Dataflow& dataflow, const Usage& usage,
+                           const Operation& consumer) {
   const Operand& link = consumer.inputs.front();
   const Operation* producer = usage.exclusive_producer(link);
   if (producer == nullptr || producer->quantization || link.quantization ||
@@ -120,24 +129,34 @@ std::optional<Operation> Joined(const Dataflow& dataflow, const Usage& usage,
       producer->As<Concat>() == nullptr) {
     return std::nullopt;
   }
-  Operation joined = *producer;
+  Operation joined{.what = producer->what,
+                   .inputs = producer->inputs,
+                   .outputs = consumer.outputs,
+                   .quantization = consumer.quantization,
+                   .nodes = consumer.nodes,
+                   .swapped = producer->swapped || consumer.swapped};
+  const Stage* last =
+      producer->stages.empty() ? nullptr : &producer->stages.back();
   auto* layer = joined.As<Layer>();
   for (Stage stage : consumer.stages) {
-    if (layer != nullptr && joined.stages.empty() &&
+    if (layer != nullptr && last == nullptr &&
         FoldIntoWeights(dataflow, consumer, stage, *layer)) {
       continue;
     }
-    if (!CanAppend(joined, consumer, stage)) return std::nullopt;
+    if (!CanAppend(joined, last, consumer, stage)) return std::nullopt;
     if (stage.has_input()) {
       stage.input = joined.AddInput(consumer.inputs[stage.input]);
     }
-    joined.stages.push_back(stage);
+    last = &joined.stages.emplace_back(stage);
   }
-  joined.outputs = consumer.outputs;
-  joined.quantization = consumer.quantization;
-  joined.swapped |= consumer.swapped;
-  absl::c_copy(consumer.nodes, std::back_inserter(joined.nodes));
-  return joined;
+  return Join{producer, std::move(joined)};
+}
+
+// Moves the elements of `front` in front of those of `back`.
+template <typename T>
+void Prepend(std::vector<T>& front, std::vector<T>& back) {
+  absl::c_copy(back, std::back_inserter(front));
+  back = std::exchange(front, {});
 }
 
 bool IsOneByOne(const Layer& layer) {
@@ -182,20 +201,27 @@ void FuseElementwise(Dataflow& dataflow) {
     if (operation.As<Pointwise>() == nullptr) continue;
     // Either operand of a commutative stage will do. A layer is the better
     // host, since the chain that makes the other may then end in it too.
-    std::optional<Operation> joined = Joined(dataflow, usage, operation);
-    if ((!joined || joined->As<Layer>() == nullptr) &&
-        !operation.stages.empty() && operation.stages.front().commutes()) {
+    std::optional<Join> joined = Joined(dataflow, usage, operation);
+    if ((!joined || !joined->is_layer()) && !operation.stages.empty() &&
+        operation.stages.front().commutes()) {
       Operation swapped = operation;
       std::swap(swapped.inputs.front(),
                 swapped.inputs[swapped.stages.front().input]);
       swapped.swapped = true;
-      std::optional<Operation> other = Joined(dataflow, usage, swapped);
-      if (other && (!joined || other->As<Layer>() != nullptr)) {
+      std::optional<Join> other = Joined(dataflow, usage, swapped);
+      if (other && (!joined || other->is_layer())) {
         joined = std::move(other);
       }
     }
-    // It stays in the consumer's place, where all of its inputs exist.
-    if (joined) operation = *std::move(joined);
+    if (!joined) continue;
+    // It stays in the consumer's place, where all of its inputs exist. Nothing
+    // reads the producer any more.
+    Operation& producer =
+        dataflow.operations[joined->producer - dataflow.operations.data()];
+    operation = std::move(joined->rest);
+    Prepend(producer.stages, operation.stages);
+    Prepend(producer.nodes, operation.nodes);
+    producer.what = Copy();  // Frees a layer's bias.
   }
   RemoveDeadOperations(dataflow);
 }

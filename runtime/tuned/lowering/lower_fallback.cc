@@ -8,6 +8,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
+#include "graft/runtime/tuned/tracing/operators.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
@@ -75,7 +76,11 @@ void LowerFallback(const Operation& operation, ProgramBuilder& builder) {
   for (const Operand& input : operation.inputs) {
     Place place = builder.Find(input);
     // LibTorch tells layouts apart by the strides of axes of size 1 too.
-    if (IsChannelsLast(place) && place.geometry.IsDense()) {
+    if (NeedsTracedStrides(*step.node, input.geometry.rank())) {
+      place = builder.Dense(place, input.geometry.order());
+      if (input.geometry.IsDense())
+        place.geometry.strides = input.geometry.strides;
+    } else if (IsChannelsLast(place) && place.geometry.IsDense()) {
       place.geometry.strides =
           Geometry::Dense(place.geometry.sizes,
                           WithInnermost(place.geometry.rank(), 1))

@@ -8,6 +8,7 @@ graft_cc_test(
         "int8_test.cc",
         "operators_test.cc",
         "random_graph_test.cc",
+        "sweep_test.cc",
         "testing.cc",
         "testing.h",
     ],
@@ -23,5 +24,14 @@ graft_cc_test(
         "//runtime/tuned/dataflow",
         "//runtime/tuned/lowering:file_pages",
         "//third_party:libtorch",
+    ],
+)
+
+sh_test(
+    name = "dynamic_threads_test",
+    srcs = ["dynamic_threads_test.sh"],
+    data = [
+        ":engine_test",
+        "//conformance/freezing:freezing_test",
     ],
 )

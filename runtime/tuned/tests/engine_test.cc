@@ -248,6 +248,16 @@ TEST(ControlFlowTest, AutocastIsLeftToLibTorch) {
   EXPECT_THAT(Steps(plan), ElementsAre("libtorch"));
 }
 
+TEST(PlanTest, AWeightThatItsOwnerChangesIsPackedAgain) {
+  const Model model = MakeModel(AfterConvolution("return %y"));
+  ASSERT_OK_AND_ASSIGN(const Engine engine, Engine::Create(model));
+  ASSERT_OK_AND_ASSIGN(const Values before, engine.Run(MakeInputs(model)));
+  AttributeValue(*model.graph().FindValue("w"))->toTensor().neg_();
+  ASSERT_OK_AND_ASSIGN(const Values after, engine.Run(MakeInputs(model)));
+  EXPECT_TRUE(
+      after.front().toTensor().allclose(before.front().toTensor().neg()));
+}
+
 TEST(ErrorTest, IsTheInterpretersAndLeavesTheEngineUsable) {
   const Model model = MakeModel(R"(graph(%x, %ids) {
     %w: f32[8,8,3,3] = get_attr "w"

@@ -9,6 +9,7 @@ graft_cc_library(
     deps = [
         "//ir:effects",
         "//ir:graph",
+        "//model:autocast",
     ],
 )
 
@@ -33,6 +34,7 @@ graft_cc_library(
         "//ir:graph",
         "//ir:status",
         "//model",
+        "//model:autocast",
         "//model:constants",
         "//runtime:node_call",
         "//third_party:libtorch",

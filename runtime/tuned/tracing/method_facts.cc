@@ -10,6 +10,7 @@
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
+#include "graft/model/autocast.h"
 #include "graft/model/constants.h"
 #include "graft/runtime/tuned/tracing/operators.h"
 #include "graft/runtime/tuned/tracing/written_state.h"
@@ -22,13 +23,11 @@ bool IsCall(const Node& node) {
          node.kind() != NodeKind::kGetAttr && node.kind() != NodeKind::kOutput;
 }
 
-// Autocast changes what operators compute, and only LibTorch knows how.
-bool IsUnderAutocast(const Node& node) {
-  for (const Node* owner = node.parent()->owner(); owner != nullptr;
-       owner = owner->parent()->owner()) {
-    if (owner->target() == "higher_order.wrap_with_autocast") return true;
-  }
-  return false;
+// Inference tensors, like anything but a tensor, count no writes.
+uint32_t VersionOf(const c10::IValue& value) {
+  if (!value.isTensor()) return 0;
+  c10::VariableVersion counter = value.unsafeToTensorImpl()->version_counter();
+  return counter.enabled() ? counter.current_version() : 0;
 }
 
 bool IsKnownToBeNoTensor(const Value& value) {
@@ -77,6 +76,12 @@ absl::StatusOr<std::unique_ptr<MethodFacts>> MethodFacts::Analyze(
   return facts;
 }
 
+bool MethodFacts::IsCurrent() const {
+  return absl::c_all_of(versions_, [](const auto& constant) {
+    return VersionOf(constant.first) == constant.second;
+  });
+}
+
 void MethodFacts::FindConstants(const Model& model, const Effects& effects) {
   absl::flat_hash_set<const void*> written;
   AddWrittenStorages(graph_, effects, written);
@@ -93,6 +98,7 @@ void MethodFacts::FindConstants(const Model& model, const Effects& effects) {
       constant = !written.contains(attribute.payload->storage()) &&
                  (attribute.role == Attribute::Role::kConstant ||
                   content.isTensor() || !content.isPtrType());
+      if (constant) versions_.emplace_back(content, VersionOf(content));
     } else {
       constant = !node->results().empty() && IsFunction(*node) &&
                  absl::c_all_of(
@@ -158,6 +164,7 @@ bool MethodFacts::Survey(const Block& block) {
 
     bool heavy = IsHeavy(*node);
     for (const Block* nested : node->blocks()) heavy |= Survey(*nested);
+    // Autocast changes what operators compute, and only LibTorch knows how.
     facts.traceable = (HasStaticShapes(*node) || IsFunction(*node) ||
                        IsBranchOrWrapper(*node)) &&
                       !IsUnderAutocast(*node);

@@ -3,8 +3,10 @@
 
 #include <ATen/core/ivalue.h>
 
+#include <cstdint>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,6 +28,9 @@ class MethodFacts {
 
   const Graph& graph() const { return graph_; }
   const NodeCall& call(const Node& node) const { return *of(node).call; }
+
+  // False once the model's owner has written a tensor that was constant.
+  bool IsCurrent() const;
 
   // True for a call that must run where it stands: not a constant's.
   bool IsWork(const Node& node) const { return of(node).work; }
@@ -76,6 +81,8 @@ class MethodFacts {
   const Graph& graph_;
   std::vector<NodeFacts> nodes_;
   std::vector<ValueFacts> values_;
+  // The constant attributes, each with how often it had been written.
+  std::vector<std::pair<c10::IValue, uint32_t>> versions_;
 
   mutable std::mutex mutex_;  // Guards what follows.
   mutable std::vector<std::optional<c10::IValue>> computed_;

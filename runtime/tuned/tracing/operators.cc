@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "graft/ir/effects.h"
+#include "graft/model/autocast.h"
 
 namespace graft::tuned {
 namespace {
@@ -126,6 +127,14 @@ bool HasStaticShapes(const Node& node) {
          IsQuantization(node);
 }
 
+bool NeedsTracedStrides(const Node& node, int64_t rank) {
+  const absl::string_view name = BaseName(node);
+  // These take channels-last for a batch of their own rank alone.
+  if (name.starts_with("pixel_")) return rank != 4;
+  if (absl::StrContains(name, "pool3d")) return rank != 5;
+  return name == "native_group_norm";
+}
+
 bool IsViewOrQuery(const Node& node) { return IsIn<kViewsAndMetadata>(node); }
 
 bool IsFill(const Node& node) { return IsIn<kFills>(node); }
@@ -151,6 +160,10 @@ bool IsFunction(const Node& node) {
 }
 
 bool IsBranchOrWrapper(const Node& node) {
+  if (node.target() == "higher_order.wrap_with_autocast") {
+    return node.blocks().size() == 1 &&
+           !IsUnderAutocast(*node.blocks().front()->output());
+  }
   return IsIn<kBranchesAndWrappers>(node);
 }
 

@@ -3,6 +3,8 @@
 #ifndef GRAFT_RUNTIME_TUNED_TRACING_OPERATORS_H_
 #define GRAFT_RUNTIME_TUNED_TRACING_OPERATORS_H_
 
+#include <cstdint>
+
 #include "absl/strings/string_view.h"
 #include "graft/ir/node.h"
 
@@ -23,6 +25,10 @@ bool HasStaticShapes(const Node& node);
 // True if only the metadata of its tensors decide its results that are not
 // tensors.
 bool IsViewOrQuery(const Node& node);
+
+// True if its kernel fails on some layouts of an operand of `rank`, so that
+// only the strides that the interpreter gives that will do.
+bool NeedsTracedStrides(const Node& node, int64_t rank);
 
 // True for zeros_like() and its kin, which read no element.
 bool IsFill(const Node& node);

@@ -19,6 +19,9 @@ void Storages::Set(const at::Tensor& tensor, Origin origin, int array) {
   if (added) {
     entries_.push_back(entry);
   } else {
+    if (position->second < saved_entries_)
+      overwritten_.emplace_back(position->second,
+                                entries_[position->second].array);
     entries_[position->second] = entry;
   }
 }
@@ -76,17 +79,15 @@ bool Storages::IsWritableStatic(const at::Tensor& tensor) const {
   return OriginOf(tensor) == Origin::kShapes && !Find(tensor)->pinned;
 }
 
-std::vector<int> Storages::Save() {
-  std::vector<int> arrays;
-  for (Entry& entry : entries_) {
-    entry.pinned = true;
-    arrays.push_back(entry.array);
-  }
-  return arrays;
+void Storages::Save() {
+  for (; saved_entries_ < entries_.size(); ++saved_entries_)
+    entries_[saved_entries_].pinned = true;
+  overwritten_.clear();
 }
 
-void Storages::Restore(const std::vector<int>& saved) {
-  for (size_t i = 0; i < saved.size(); ++i) entries_[i].array = saved[i];
+void Storages::Restore() {
+  for (; !overwritten_.empty(); overwritten_.pop_back())
+    entries_[overwritten_.back().first].array = overwritten_.back().second;
 }
 
 }  // namespace graft::tuned

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -50,10 +51,10 @@ class Storages {
   // True if `tensor` was computed while tracing, and may be written likewise.
   bool IsWritableStatic(const at::Tensor& tensor) const;
 
-  // What each storage holds now, and the way back to that. No write to a static
-  // tensor can be undone, so this pins them all.
-  std::vector<int> Save();
-  void Restore(const std::vector<int>& saved);
+  // Notes what each storage holds now, and goes back to that. No write to a
+  // static tensor can be undone, so Save() pins them all.
+  void Save();
+  void Restore();
 
  private:
   struct Entry {
@@ -70,6 +71,9 @@ class Storages {
 
   Dataflow& dataflow_;
   std::vector<Entry> entries_;
+  size_t saved_entries_ = 0;
+  // The positions and earlier arrays of the entries written since Save().
+  std::vector<std::pair<size_t, int>> overwritten_;
   absl::flat_hash_map<const c10::StorageImpl*, size_t> positions_;
 };
 

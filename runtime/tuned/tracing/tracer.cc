@@ -91,11 +91,10 @@ class Tracer {
   bool TraceOrUndo(const Node& node) {
     // A call changes nothing until it is sure to succeed, but a block does.
     const size_t operations = dataflow_.operations.size();
-    const std::vector<int> saved =
-        node.blocks().empty() ? std::vector<int>() : storages_.Save();
+    if (!node.blocks().empty()) storages_.Save();
     if (CatchExceptions([&] { return TraceNode(node); }).ok()) return true;
     dataflow_.operations.resize(operations);
-    storages_.Restore(saved);
+    if (!node.blocks().empty()) storages_.Restore();
     return false;
   }
 
