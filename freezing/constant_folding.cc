@@ -2,25 +2,37 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "graft/freezing/deferred_calls.h"
+#include "graft/freezing/fold_cost.h"
 #include "graft/freezing/node_copies.h"
 #include "graft/ir/builder.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
+#include "graft/model/autocast.h"
 #include "graft/model/constants.h"
 #include "graft/runtime/node_call.h"
 
 namespace graft {
 namespace {
 
-// What one fold may add to the file, beyond the constants that it frees.
-constexpr double kFreeBytes = 64 << 10;
+// Growth of the file that is not worth counting.
+constexpr double kNegligibleBytes = 1 << 10;
+// What a group of calls may add to the file, beyond the constants that it
+// frees.
+constexpr double kGroupBytes = 64 << 10;
+// What all of them may add: so much, and a share of the model's weights.
+constexpr double kModelBytes = 256 << 10;
+constexpr double kModelShare = 0.1;
 
 bool StartsWithAny(absl::string_view text,
                    std::initializer_list<absl::string_view> prefixes) {
@@ -36,19 +48,15 @@ bool IsReproducible(const Node& node) {
       absl::StrContains(op, "autocast") || absl::StrContains(op, "grad")) {
     return false;
   }
+  // A list that is repeated has no bound on its length.
+  if (op == "aten.mul" && node.result()->type().kind == Type::Kind::kList) {
+    return false;
+  }
   // Dequantizing is left to the runtime, which wants the int8 weights.
   return StartsWithAny(op, {"operator.", "math.", "torch.sym_",
                             "quantized_decomposed.quantize_"}) ||
          (StartsWithAny(op, {"aten.", "prim."}) && op != "aten.dequantize" &&
           !StartsWithAny(op, {"aten.is_", "prim.is_"}));
-}
-
-bool IsPlainTensor(const c10::IValue& value) {
-  if (!value.isTensor()) return false;
-  const at::Tensor& tensor = value.toTensor();
-  return tensor.is_cpu() && tensor.layout() == at::kStrided &&
-         !tensor.is_quantized() && !tensor.is_nested() && !tensor.is_conj() &&
-         !tensor.is_neg() && !tensor._is_zerotensor();
 }
 
 // None and [] have no type of their own, which TorchScript would need.
@@ -62,21 +70,61 @@ std::optional<Argument> TypedLiteral(const c10::IValue& value) {
   return literal;
 }
 
-double StatedBytes(const Type& type) {
-  const std::optional<std::vector<int64_t>> sizes = type.static_sizes();
-  if (!sizes || !type.dtype) return 0;
-  auto bytes = static_cast<double>(c10::elementSize(ToScalarType(*type.dtype)));
-  for (int64_t size : *sizes) bytes *= static_cast<double>(size);
-  return bytes;
+bool IsStorable(const c10::IValue& value) {
+  return value.isTensor() ? IsPlainTensor(value.toTensor())
+                          : TypedLiteral(value).has_value();
+}
+
+// Calls to fold together, in program order.
+class Group {
+ public:
+  explicit Group(std::vector<Node*> calls)
+      : calls_(std::move(calls)), members_(calls_.begin(), calls_.end()) {}
+
+  const std::vector<Node*>& calls() const { return calls_; }
+  const absl::flat_hash_set<const Node*>& members() const { return members_; }
+
+  // True if `result` has to be stored, for a reader outside the group.
+  bool Yields(const Value* result) const {
+    return std::ranges::any_of(result->uses(), [&](const Use& use) {
+      return !members_.contains(use.user);
+    });
+  }
+
+ private:
+  std::vector<Node*> calls_;
+  absl::flat_hash_set<const Node*> members_;
+};
+
+// What came of evaluating a group.
+struct Outcome {
+  enum class Kind : uint8_t { kFoldable, kTooLarge, kList, kImpossible };
+
+  Kind kind = Kind::kImpossible;
+  double growth = 0;  // Of the file, in bytes.
+  absl::flat_hash_map<const Value*, c10::IValue> values = {};
+};
+
+// A mask or a table may be built from next to nothing, and a small constant
+// that has other readers may be copied. But what a model stores compactly, such
+// as int8 codes, stays that way.
+double AllowanceFor(const StoredMemory::Sources& sources) {
+  const double staying = TotalBytes(sources.staying);
+  if (staying + TotalBytes(sources.freed) < kNegligibleBytes)
+    return kGroupBytes;
+  return std::min(kGroupBytes, staying) + kNegligibleBytes;
 }
 
 class Folder {
  public:
-  Folder(Graph& graph, const Source* source, FoldReport& report)
+  Folder(Graph& graph, const Source* source, const RuleContext& context,
+         FoldReport& report)
       : graph_(graph),
         source_(source),
+        context_(context),
         report_(report),
-        effects_(Effects::Tracking(graph)) {}
+        effects_(Effects::Tracking(graph)),
+        stored_(graph) {}
 
   absl::Status FoldBlock(const Block& block) {
     for (Node* node = block.first(); node != block.output();) {
@@ -84,14 +132,31 @@ class Folder {
         ABSL_ASSIGN_OR_RETURN(node, Inline(node, *taken));
         continue;
       }
-      if (node->op() != "higher_order.wrap_with_autocast") {
-        for (const Block* nested : node->blocks()) {
-          ABSL_RETURN_IF_ERROR(FoldBlock(*nested));
-        }
+      for (const Block* nested : node->blocks()) {
+        ABSL_RETURN_IF_ERROR(FoldBlock(*nested));
       }
-      TryToEvaluate(std::exchange(node, node->next()));
+      FoldOrDefer(std::exchange(node, node->next()));
     }
     return absl::OkStatus();
+  }
+
+  void FoldDeferred(double& spare_bytes) {
+    for (std::vector<Node*>& calls : deferred_.Groups(kNegligibleBytes)) {
+      const Group group(std::move(calls));
+      const StoredMemory::Sources sources = stored_.SourcesOf(group.members());
+      const Outcome outcome = Evaluate(
+          group, sources, std::min(AllowanceFor(sources), spare_bytes));
+      if (outcome.kind == Outcome::Kind::kFoldable) {
+        spare_bytes -= std::max(outcome.growth, 0.0);
+        Replace(group, outcome);
+      } else if (outcome.kind == Outcome::Kind::kTooLarge) {
+        report_.refusals.push_back(
+            {Name(), group.calls().front()->label(),
+             absl::StrCat("its result would add ",
+                          static_cast<int64_t>(outcome.growth / 1024),
+                          " KiB to the file")});
+      }
+    }
   }
 
  private:
@@ -138,15 +203,10 @@ class Folder {
     return first;
   }
 
-  std::optional<Stack> ConstantOperands(const Node& node) const {
-    Stack operands;
-    for (const Value* operand : node.operands()) {
-      const c10::IValue* value = AttributeValue(*operand);
-      if (value == nullptr || !effects_.IsConstant(*operand))
-        return std::nullopt;
-      operands.push_back(*value);
-    }
-    return operands;
+  bool IsKnown(const Value* operand) const {
+    return deferred_.contains(operand->node()) ||
+           (AttributeValue(*operand) != nullptr &&
+            effects_.IsConstant(*operand));
   }
 
   bool MayBecomeConstant(const Value& result) const {
@@ -154,6 +214,7 @@ class Folder {
   }
 
   bool IsCandidate(const Node& node) const {
+    if (!node.blocks().empty() || IsUnderAutocast(node)) return false;
     // An assertion that holds is of no further use.
     if (node.results().empty())
       return absl::StartsWith(node.op(), "aten._assert_");
@@ -163,107 +224,141 @@ class Folder {
            });
   }
 
-  // The bytes that the results of `node` may take.
-  static double Budget(const Node& node, const Stack& operands) {
-    double bytes = kFreeBytes;
-    for (size_t i = 0; i < operands.size(); ++i) {
-      if (node.operands()[i]->sole_user() != &node ||
-          !IsPlainTensor(operands[i]))
-        continue;
-      bytes += static_cast<double>(operands[i].toTensor().storage().nbytes());
-    }
-    return bytes;
-  }
-
-  static double NewBytes(const Stack& results, const Stack& operands) {
-    double bytes = 0;
-    for (const c10::IValue& result : results) {
-      if (!result.isTensor() ||
-          std::ranges::any_of(operands, [&](const c10::IValue& operand) {
-            return operand.isTensor() && operand.isAliasOf(result);
-          })) {
-        continue;
-      }
-      bytes += static_cast<double>(result.toTensor().storage().nbytes());
-    }
-    return bytes;
-  }
-
-  bool IsAffordable(const Node& node, double bytes, double budget) {
-    if (bytes <= budget) return true;
-    report_.refusals.push_back(
-        {Name(), node.label(),
-         absl::StrCat("its result would add ",
-                      static_cast<int64_t>(bytes / 1024), " KiB to the file")});
-    return false;
-  }
-
-  void TryToEvaluate(Node* node) {
-    const std::optional<Stack> operands = ConstantOperands(*node);
-    if (!operands || !IsCandidate(*node)) return;
-    const double budget = Budget(*node, *operands);
-    const bool is_view = !EffectsOf(*node).aliases.empty();
-    if (!is_view && node->results().size() == 1 &&
-        !IsAffordable(*node, StatedBytes(node->result()->type()), budget)) {
+  void FoldOrDefer(Node* node) {
+    if (!std::ranges::all_of(node->operands(),
+                             std::bind_front(&Folder::IsKnown, this)) ||
+        !IsCandidate(*node)) {
       return;
     }
-    // A call that fails stays, to fail when, and if, it is reached.
-    const absl::StatusOr<NodeCall> call = NodeCall::Prepare(*node, source_);
-    Stack results;
-    if (!call.ok() || !call->Run(*operands, results).ok()) return;
-    const bool storable =
-        std::ranges::all_of(results, [](const c10::IValue& result) {
-          return IsPlainTensor(result) || TypedLiteral(result);
-        });
-    if (storable && IsAffordable(*node, NewBytes(results, *operands), budget)) {
-      Replace(node, results);
+    if (std::ranges::none_of(node->operands(), [&](const Value* operand) {
+          return deferred_.contains(operand->node());
+        })) {
+      const Group alone({node});
+      const Outcome outcome =
+          Evaluate(alone, stored_.SourcesOf(alone.members()), kNegligibleBytes);
+      if (outcome.kind == Outcome::Kind::kFoldable)
+        return Replace(alone, outcome);
+      if (outcome.kind == Outcome::Kind::kImpossible) return;
+    }
+    const Node* twin =
+        context_.tests_identity ? nullptr : deferred_.FindTwin(*node);
+    if (twin == nullptr) return deferred_.Add(node);
+    for (Value* result : node->results()) {
+      graph_.ReplaceUses(result, twin->result(result->index()));
+    }
+    Erase(node);
+  }
+
+  // Builds no tensor that is far larger than the group frees and may add.
+  Outcome Evaluate(const Group& group, const StoredMemory::Sources& sources,
+                   double allowance) const {
+    const double freed = TotalBytes(sources.freed);
+    const double room_to_work = freed + 2 * TotalBytes(sources.staying);
+    Outcome outcome;
+    Memory kept = sources.staying;
+    absl::flat_hash_map<const Value*, size_t> reads;
+    for (const Node* node : group.calls()) {
+      Stack operands;
+      for (const Value* operand : node->operands()) {
+        const c10::IValue* constant = AttributeValue(*operand);
+        operands.push_back(constant ? *constant : outcome.values.at(operand));
+        // Freeing each step of a chain at once keeps the peak low.
+        if (++reads[operand] == operand->uses().size()) {
+          outcome.values.erase(operand);
+        }
+      }
+      const bool yields = std::ranges::any_of(
+          node->results(), std::bind_front(&Group::Yields, &group));
+      const double growth = PredictBytes(*node, operands, source_) - freed;
+      if (growth > allowance + (yields ? 0 : room_to_work)) {
+        return {Outcome::Kind::kTooLarge, growth};
+      }
+      // A call that fails stays, to fail when, and if, it is reached.
+      const absl::StatusOr<NodeCall> call = NodeCall::Prepare(*node, source_);
+      Stack results;
+      if (!call.ok() || !call->Run(operands, results).ok()) return {};
+      for (const Value* result : node->results()) {
+        const c10::IValue& value = results[result->index()];
+        if (result->uses().empty()) continue;
+        outcome.values[result] = value;
+        if (!group.Yields(result)) continue;
+        if (value.isTensorList()) return {Outcome::Kind::kList};
+        if (!IsStorable(value)) return {};
+        AddMemory(value, kept);
+      }
+    }
+    outcome.growth = TotalBytes(kept) - TotalBytes(sources.staying) - freed;
+    outcome.kind = outcome.growth <= allowance ? Outcome::Kind::kFoldable
+                                               : Outcome::Kind::kTooLarge;
+    return outcome;
+  }
+
+  // Last call first, so that a result has no readers but those outside.
+  void Replace(const Group& group, const Outcome& outcome) {
+    for (auto next = group.calls().rbegin(); next != group.calls().rend();
+         ++next) {
+      Node* node = *next;
+      Builder builder(node);
+      for (Value* result : node->results()) {
+        if (result->uses().empty()) continue;
+        const c10::IValue& value = outcome.values.at(result);
+        graph_.ReplaceUses(
+            result,
+            value.isTensor()
+                ? builder.Constant(
+                      absl::StrCat("folded_", node->op().substr(
+                                                  node->op().rfind('.') + 1)),
+                      MakePayload(value.toTensor().detach()))
+                : *TypedLiteral(value));
+      }
+      Erase(node);
     }
   }
 
-  void Replace(Node* node, const Stack& results) {
-    Builder builder(node);
-    for (Value* result : node->results()) {
-      const c10::IValue& value = results[result->index()];
-      if (result->uses().empty()) continue;
-      graph_.ReplaceUses(
-          result,
-          value.isTensor()
-              ? builder.Constant(
-                    absl::StrCat("folded_",
-                                 node->op().substr(node->op().rfind('.') + 1)),
-                    MakePayload(value.toTensor().detach()))
-              : *TypedLiteral(value));
-    }
-    // Freeing each step of a chain at once keeps the peak low.
+  // With the constants that nothing else reads, to keep the peak low.
+  void Erase(Node* node) {
     const std::vector<Value*> operands(node->operands().begin(),
                                        node->operands().end());
     graph_.Erase(node);
-    for (Value* operand : operands) {
-      if (operand->uses().empty() && !operand->node()->erased())
-        graph_.Erase(operand->node());
+    for (const Value* operand : operands) {
+      Node* holder = operand->node();
+      if (operand->uses().empty() && !holder->erased() &&
+          holder->kind() == NodeKind::kGetAttr) {
+        graph_.Erase(holder);
+      }
     }
     ++report_.fired[Name()];
   }
 
   Graph& graph_;
   const Source* source_;
+  const RuleContext& context_;
   FoldReport& report_;
   const Effects effects_;
+  StoredMemory stored_;
+  DeferredCalls deferred_;
 };
 
 }  // namespace
 
-absl::Status FoldConstants(Graph& graph, const Source* source,
-                           FoldReport& report) {
-  return Folder(graph, source, report).FoldBlock(graph.body());
+double SpareBytes(const Graph& graph) {
+  Memory weights;
+  for (const Node* node : graph.AllNodes()) {
+    if (node->kind() != NodeKind::kGetAttr) continue;
+    if (const c10::IValue* value = AttributeValue(*node->result())) {
+      AddMemory(*value, weights);
+    }
+  }
+  return kModelBytes + kModelShare * TotalBytes(weights);
 }
 
-bool IsUnderAutocast(const Node& node) {
-  for (const Node* owner = node.parent()->owner(); owner != nullptr;
-       owner = owner->parent()->owner()) {
-    if (owner->op() == "higher_order.wrap_with_autocast") return true;
-  }
-  return false;
+absl::Status FoldConstants(Graph& graph, const Source* source,
+                           const RuleContext& context, double& spare_bytes,
+                           FoldReport& report) {
+  Folder folder(graph, source, context, report);
+  ABSL_RETURN_IF_ERROR(folder.FoldBlock(graph.body()));
+  folder.FoldDeferred(spare_bytes);
+  return absl::OkStatus();
 }
 
 }  // namespace graft

@@ -5,6 +5,7 @@
 // It folds if k broadcasts along the channels alone, and changes neither the
 // dtype nor the rank.
 
+#include <ATen/OpMathType.h>
 #include <ATen/ops/result_type.h>
 #include <ATen/ops/scalar_tensor.h>
 
@@ -14,6 +15,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "graft/freezing/channel_steps.h"
 #include "graft/freezing/guard.h"
 #include "graft/freezing/rules.h"
 #include "graft/freezing/weighted_layer.h"
@@ -81,56 +83,53 @@ absl::StatusOr<Value*> BuildBatchedInput(const WeightedLayer& layer,
       [&](Builder&) { return input; });
 }
 
+// The other operand of `call`.
+const Argument& OperandBeside(const Node& call, const Value& value) {
+  return call.arg(call.arg(0).value() == &value ? 1 : 0);
+}
+
+bool IsNegation(const Node& call) {
+  return absl::StripSuffix(call.op(), "_") == "aten.neg";
+}
+
+bool IsArithmeticWithConstant(const Node& call, const Value& value,
+                              const Effects& effects) {
+  const Argument& k = OperandBeside(call, value);
+  return IsNegation(call) || k.AsNumber() || ConstantTensor(k, effects);
+}
+
 absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
                             const Effects& effects, Builder& builder) {
-  const std::optional<at::Tensor> tensor = ConstantTensor(match["k"], effects);
-  if (!tensor && !match["k"].AsNumber()) return Skip();
+  const Node& call = *match.node("y");
+  const Value& value = *match.value("layer");
+  if (!IsArithmeticWithConstant(call, value, effects)) return Skip();
   ABSL_RETURN_IF_ERROR(CheckSoleReader(match, "y"));
   ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
-                        WeightedLayer::Of(*match.node("layer"), effects));
-  if (tensor) {
-    ABSL_RETURN_IF_ERROR(CheckBroadcast(*tensor, layer));
-  }
-  const at::Tensor constant = tensor
-                                  ? tensor->detach().to(at::kDouble).flatten()
-                                  : Number(*match["k"].AsNumber());
-  if (!constant.isfinite().all().item<bool>())
-    return Refuse("the constant is not finite");
-  const Node& node = *match.node("y");
-  ABSL_ASSIGN_OR_RETURN(const ChannelMap map,
-                        MapOf(node, node.arg(0) == match["layer"], constant));
-
+                        WeightedLayer::Of(*value.node(), effects));
+  ABSL_ASSIGN_OR_RETURN(const ChannelStep step,
+                        ArithmeticStep(call, value, layer, effects));
   Value* input = layer.input();
-  std::optional<int64_t> rank = match.value("layer")->type().rank();
-  if (!rank) rank = input->type().rank();
-  if (tensor && tensor->dim() == layer.batched_rank() &&
-      rank != tensor->dim()) {
+  if (step.assumes_batch) {
     if (!context.may_guard) {
       return Refuse("the rank of its result is not known to be the constant's");
     }
     ABSL_ASSIGN_OR_RETURN(input, BuildBatchedInput(layer, builder));
   }
-  return layer.BuildFolded(builder, input, map);
+  return layer.BuildFolded(builder, input, step.map, context.rounding);
 }
 
-// TorchScript spells k − y as −y + k.
-absl::StatusOr<Value*> FoldNegation(const Match& match, const Effects& effects,
-                                    Builder& builder) {
-  ABSL_RETURN_IF_ERROR(CheckSoleReader(match, "y"));
-  ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
-                        WeightedLayer::Of(*match.node("layer"), effects));
-  return layer.BuildFolded(builder, layer.input(), {.scale = Number(-1)});
-}
-
-Rules ArithmeticRules(FrozenPass pass,
-                      std::initializer_list<absl::string_view> names,
-                      const RuleContext& context) {
+Family Arithmetic(std::initializer_list<absl::string_view> names) {
   Family arithmetic = {"arithmetic", {}};
   for (absl::string_view name : names) {
     for (absl::string_view overload : {".Tensor", ".Scalar"}) {
       arithmetic.targets.push_back(absl::StrCat("aten.", name, overload));
     }
   }
+  return arithmetic;
+}
+
+Rules ArithmeticRules(FrozenPass pass, const Family& arithmetic,
+                      const RuleContext& context) {
   return MakeRules(pass,
                    {R"(graph(%x, %k) {
                          %layer = conv(%x)
@@ -150,25 +149,58 @@ Rules ArithmeticRules(FrozenPass pass,
 
 }  // namespace
 
+Family Shifts() { return Arithmetic({"add", "add_", "sub", "sub_", "rsub"}); }
+
+Family Scalings() { return Arithmetic({"mul", "mul_", "div", "div_"}); }
+
+// TorchScript spells k − y as −y + k.
+Family Negations() {
+  return {"neg", {"aten.neg.default", "aten.neg_.default"}};
+}
+
+absl::StatusOr<ChannelStep> ArithmeticStep(const Node& call, const Value& value,
+                                           const WeightedLayer& layer,
+                                           const Effects& effects) {
+  if (!IsArithmeticWithConstant(call, value, effects)) return Skip();
+  if (IsNegation(call)) return ChannelStep{{.scale = Number(-1)}};
+  const Argument& k = OperandBeside(call, value);
+  const std::optional<at::Tensor> tensor = ConstantTensor(k, effects);
+  if (tensor) {
+    ABSL_RETURN_IF_ERROR(CheckBroadcast(*tensor, layer));
+  }
+  // The call rounds its constant like this, and a long chain would compound the
+  // difference.
+  const at::Tensor constant =
+      (tensor ? tensor->detach().flatten() : Number(*k.AsNumber()))
+          .to(at::toOpMathType(layer.weight().scalar_type()))
+          .to(at::kDouble);
+  if (!constant.isfinite().all().item<bool>())
+    return Refuse("the constant is not finite");
+  ABSL_ASSIGN_OR_RETURN(const ChannelMap map,
+                        MapOf(call, call.arg(0).value() == &value, constant));
+  std::optional<int64_t> rank = value.type().rank();
+  if (!rank) rank = layer.input()->type().rank();
+  return ChannelStep{.map = map,
+                     .assumes_batch = tensor &&
+                                      tensor->dim() == layer.batched_rank() &&
+                                      rank != tensor->dim()};
+}
+
 Rules ConvAddOrSubRules(const RuleContext& context) {
-  return ArithmeticRules(FrozenPass::kFoldConvAddOrSub,
-                         {"add", "add_", "sub", "sub_", "rsub"}, context);
+  return ArithmeticRules(FrozenPass::kFoldConvAddOrSub, Shifts(), context);
 }
 
 Rules ConvMulOrDivRules(const RuleContext& context) {
   constexpr FrozenPass kPass = FrozenPass::kFoldConvMulOrDiv;
-  ABSL_ASSIGN_OR_RETURN(
-      std::vector<Rule> rules,
-      ArithmeticRules(kPass, {"mul", "mul_", "div", "div_"}, context));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Rule> rules,
+                        ArithmeticRules(kPass, Scalings(), context));
   ABSL_ASSIGN_OR_RETURN(
       const std::vector<Rule> negation,
       MakeRules(
           kPass,
           {"graph(%x) { %layer = conv(%x)  %y = neg(%layer)  return %y }"},
-          {.families = {Convolutions(),
-                        {"neg", {"aten.neg.default", "aten.neg_.default"}}},
-           .shared = {"layer"}},
-          FoldNegation));
+          {.families = {Convolutions(), Negations()}, .shared = {"layer"}},
+          std::bind_front(Fold, context)));
   rules.push_back(negation.front());
   return rules;
 }

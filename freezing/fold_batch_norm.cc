@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "graft/freezing/channel_steps.h"
 #include "graft/freezing/guard.h"
 #include "graft/freezing/rules.h"
 #include "graft/freezing/weighted_layer.h"
@@ -62,24 +63,13 @@ absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
   ABSL_RETURN_IF_ERROR(CheckSoleReader(match, "norm"));
   ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
                         WeightedLayer::Of(*match.node("layer"), effects));
-  ABSL_ASSIGN_OR_RETURN(const ChannelMap map,
-                        BatchNormMap(*match.node("norm"), effects));
-  if (IsUniform(map.scale) && IsUniform(map.shift)) {
-    return layer.BuildFolded(builder, layer.input(),
-                             {map.scale[0], map.shift[0]});
-  }
-
-  std::optional<int64_t> rank = match.value("layer")->type().rank();
-  if (!rank) rank = match.value("norm")->type().rank();
-  if (map.scale.numel() != layer.channels() ||
-      rank.value_or(layer.batched_rank()) != layer.batched_rank()) {
-    return Refuse(
-        "the BatchNorm works along another axis than the layer's channels");
-  }
+  ABSL_ASSIGN_OR_RETURN(const ChannelStep step,
+                        BatchNormStep(*match.node("norm"),
+                                      *match.value("layer"), layer, effects));
   const auto folded = [&](Builder& into) {
-    return layer.BuildFolded(into, layer.input(), map);
+    return layer.BuildFolded(into, layer.input(), step.map, context.rounding);
   };
-  if (rank) return folded(builder);
+  if (!step.assumes_batch) return folded(builder);
   if (!context.may_guard) return Refuse("the rank of its result is not known");
   ABSL_ASSIGN_OR_RETURN(Value * batched, BuildRankTest(builder, layer.input(),
                                                        layer.batched_rank()));
@@ -89,22 +79,41 @@ absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
 Rules BatchNormRules(FrozenPass pass, Family layers,
                      const RuleContext& context) {
   layers.name = "weighted";
-  const Family norms = {
-      "batch_norm",
-      {"aten.batch_norm.default", "aten.native_batch_norm.default",
-       "aten._native_batch_norm_legit.default",
-       "aten._native_batch_norm_legit_no_training.default",
-       "aten._batch_norm_no_update.default"}};
   return MakeRules(pass, {R"(graph(%x) {
             %layer = weighted(%x)
             %norm = batch_norm(%layer)
             return %norm
           })"},
-                   {.families = {layers, norms}, .shared = {"layer"}},
+                   {.families = {layers, BatchNorms()}, .shared = {"layer"}},
                    std::bind_front(Fold, context));
 }
 
 }  // namespace
+
+Family BatchNorms() {
+  return {"batch_norm",
+          {"aten.batch_norm.default", "aten.native_batch_norm.default",
+           "aten._native_batch_norm_legit.default",
+           "aten._native_batch_norm_legit_no_training.default",
+           "aten._batch_norm_no_update.default"}};
+}
+
+absl::StatusOr<ChannelStep> BatchNormStep(const Node& call, const Value& value,
+                                          const WeightedLayer& layer,
+                                          const Effects& effects) {
+  ABSL_ASSIGN_OR_RETURN(const ChannelMap map, BatchNormMap(call, effects));
+  if (IsUniform(map.scale) && IsUniform(map.shift)) {
+    return ChannelStep{{map.scale[0], map.shift[0]}};
+  }
+  std::optional<int64_t> rank = value.type().rank();
+  if (!rank) rank = call.result()->type().rank();
+  if (map.scale.numel() != layer.channels() ||
+      rank.value_or(layer.batched_rank()) != layer.batched_rank()) {
+    return Refuse(
+        "the BatchNorm works along another axis than the layer's channels");
+  }
+  return ChannelStep{.map = map, .assumes_batch = !rank};
+}
 
 Rules ConvBatchNormRules(const RuleContext& context) {
   return BatchNormRules(FrozenPass::kFoldConvBatchNorm, Convolutions(),
@@ -112,9 +121,7 @@ Rules ConvBatchNormRules(const RuleContext& context) {
 }
 
 Rules LinearBatchNormRules(const RuleContext& context) {
-  return BatchNormRules(
-      FrozenPass::kFoldLinearBatchNorm,
-      {.targets = {"aten.linear.default", "aten.addmm.default"}}, context);
+  return BatchNormRules(FrozenPass::kFoldLinearBatchNorm, Linears(), context);
 }
 
 }  // namespace graft

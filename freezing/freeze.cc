@@ -6,11 +6,13 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "graft/freezing/mode/model_mode.h"
 #include "graft/freezing/module/script_state.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/layers.h"
 #include "graft/ir/status.h"
+#include "graft/model/torchscript/script_module.h"
 
 namespace graft {
 namespace {
@@ -94,6 +96,21 @@ absl::StatusOr<FoldReport> FreezeInPlace(Model& model,
   return report;
 }
 
+absl::StatusOr<FreezeOptions> ForInference(const Model& model,
+                                           FreezeOptions options) {
+  std::vector<std::string> offers = OfferedMembers(model);
+  for (const std::string& name : options.drop) {
+    if (std::erase(offers, name) > 0) continue;
+    const std::vector<std::string> all = OfferedMembers(model);
+    return absl::NotFoundError(absl::StrCat(
+        "cannot drop '", name, "': besides forward, the model offers ",
+        all.empty() ? "nothing" : absl::StrJoin(all, ", ")));
+  }
+  std::ranges::move(offers, std::back_inserter(options.preserve));
+  options.folds.round_half_weights &= options.folds.example_inputs.has_value();
+  return options;
+}
+
 }  // namespace
 
 absl::StatusOr<FoldReport> Freeze(Model& model, const FreezeOptions& options) {
@@ -106,8 +123,10 @@ absl::StatusOr<FoldReport> Freeze(Model& model, const FreezeOptions& options) {
 absl::StatusOr<FoldReport> OptimizeForInference(Model& model,
                                                 const FreezeOptions& options) {
   ABSL_ASSIGN_OR_RETURN(Model frozen, model.Clone());
-  ABSL_ASSIGN_OR_RETURN(const ModeReport mode, SetMode(Mode::kEval, frozen));
-  ABSL_ASSIGN_OR_RETURN(FoldReport report, FreezeInPlace(frozen, options));
+  ABSL_ASSIGN_OR_RETURN(const FreezeOptions safe, ForInference(model, options));
+  ABSL_ASSIGN_OR_RETURN(const ModeReport mode,
+                        SetMode(Mode::kEval, frozen, {.ask = true}));
+  ABSL_ASSIGN_OR_RETURN(FoldReport report, FreezeInPlace(frozen, safe));
   report.fired.insert(mode.switched.begin(), mode.switched.end());
   std::ranges::copy(mode.warnings, std::back_inserter(report.refusals));
   model = std::move(frozen);

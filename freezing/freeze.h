@@ -16,6 +16,8 @@ struct FreezeOptions {
   // False to stop once the state is constant.
   bool fold = true;
   FoldOptions folds = {};
+  // Members that OptimizeForInference() need not keep, by dotted name.
+  std::vector<std::string> drop = {};
 };
 
 // Turns the state that `model` never writes into constants, and folds what that
@@ -23,7 +25,11 @@ struct FreezeOptions {
 absl::StatusOr<FoldReport> Freeze(Model& model,
                                   const FreezeOptions& options = {});
 
-// Switches `model` to eval mode, then freezes it.
+// Switches `model` to eval mode, then freezes it. Fails if the file does not
+// show what eval mode would do. Unlike Freeze(), which keeps `forward` alone,
+// it also keeps the other methods of a TorchScript model, and the attributes
+// and submodules that no method reads. Without `folds.example_inputs`, it does
+// not round float16 or bfloat16 weights.
 absl::StatusOr<FoldReport> OptimizeForInference(
     Model& model, const FreezeOptions& options = {});
 

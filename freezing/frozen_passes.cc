@@ -6,13 +6,17 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "graft/freezing/constant_folding.h"
+#include "graft/freezing/fold_chains.h"
 #include "graft/freezing/linear_layout.h"
 #include "graft/freezing/ranks.h"
 #include "graft/freezing/rules.h"
 #include "graft/ir/dead_code.h"
 #include "graft/ir/verifier.h"
+#include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
+#include "graft/model/torchscript/hooks.h"
 #include "graft/rewriter/rewriter.h"
+#include "graft/runtime/node_call.h"
 
 namespace graft {
 namespace {
@@ -72,11 +76,24 @@ void HoistConstants(Graph& graph) {
   }
 }
 
+// What the main method receives for `inputs`. A pre-hook may write state.
+absl::StatusOr<Values> AfterPreHooks(const Model& model, Values inputs) {
+  if (FindPreHooks(model.graph()) == nullptr) return inputs;
+  ABSL_ASSIGN_OR_RETURN(const Model copy, model.Clone());
+  const Node& hooks = *FindPreHooks(copy.graph());
+  Values operands = DeepCopy(inputs);
+  operands.insert(operands.begin(), *AttributeValue(*hooks.operands()[0]));
+  ABSL_ASSIGN_OR_RETURN(const NodeCall call,
+                        NodeCall::Prepare(hooks, copy.source()));
+  ABSL_RETURN_IF_ERROR(call.Run(operands, inputs));
+  return inputs;
+}
+
 absl::Status StateInputRanks(Model& model, const Values& examples) {
   ABSL_ASSIGN_OR_RETURN(const Graph* graph, model.FindMethod(""));
-  ABSL_ASSIGN_OR_RETURN(const Values inputs,
-                        CheckInputs(model, *graph, examples));
-  const std::vector<Value*> parameters = graph->inputs();
+  ABSL_ASSIGN_OR_RETURN(Values inputs, CheckInputs(model, *graph, examples));
+  ABSL_ASSIGN_OR_RETURN(inputs, AfterPreHooks(model, std::move(inputs)));
+  const std::vector<Value*> parameters = HookedInputs(*graph);
   for (size_t i = 0; i < inputs.size(); ++i) {
     Type type = parameters[i]->type();
     if (!type.is_tensor() || type.shape) continue;
@@ -84,6 +101,24 @@ absl::Status StateInputRanks(Model& model, const Values& examples) {
     parameters[i]->set_type(std::move(type));
   }
   return absl::OkStatus();
+}
+
+// The caller may pass a result back in. If the graph writes its inputs, a
+// constant that it returns is therefore none.
+void ThawReturnedConstants(Graph& graph) {
+  const Effects effects(graph);
+  if (std::ranges::none_of(graph.inputs(), [&](const Value* input) {
+        return effects.IsWritten(*input);
+      })) {
+    return;
+  }
+  for (Node* node : graph.AllNodes()) {
+    if (IsConstantAttribute(node) && node->result()->type().is_tensor() &&
+        effects.MayAliasOutput(*node->result())) {
+      graph.SetAttribute(node,
+                         {Attribute::Role::kBuffer, node->attribute().payload});
+    }
+  }
 }
 
 absl::Status ApplyStageRules(const Stage& stage, const RuleContext& context,
@@ -95,20 +130,24 @@ absl::Status ApplyStageRules(const Stage& stage, const RuleContext& context,
     ABSL_ASSIGN_OR_RETURN(std::vector<Rule> more, make_rules(context));
     std::ranges::move(more, std::back_inserter(rules));
   }
-  ABSL_ASSIGN_OR_RETURN(RewriteReport applied,
-                        ApplyRules(rules, graph, {.restore_on_error = false}));
-  report.fired.insert(applied.fired.begin(), applied.fired.end());
+  ABSL_ASSIGN_OR_RETURN(
+      RewriteReport applied,
+      ApplyRules(rules, graph,
+                 {.restore_on_error = false, .infer_types = false}));
+  for (const auto& [rule, times] : applied.fired) report.fired[rule] += times;
   std::ranges::move(applied.refusals, std::back_inserter(report.refusals));
   return absl::OkStatus();
 }
 
 // Every pass removes a call or marks it as a fallback, so this comes to an end.
-absl::Status RunStage(const Stage& stage, const Model& model, Graph& graph,
-                      FoldReport& report) {
+absl::Status RunStage(const Stage& stage, const Model& model, Rounding rounding,
+                      Graph& graph, FoldReport& report) {
   const RuleContext context = {
       .may_guard = model.format() == Format::kTorchScript,
       .reshapes_in_place = ReshapesInPlace(graph),
-      .tests_identity = TestsIdentity(graph)};
+      .tests_identity = TestsIdentity(graph),
+      .rounding = rounding};
+  double spare_bytes = SpareBytes(graph);
   const auto has = [&](FrozenPass pass) {
     return std::ranges::count(stage, pass) > 0;
   };
@@ -118,7 +157,8 @@ absl::Status RunStage(const Stage& stage, const Model& model, Graph& graph,
         std::ranges::any_of(graph.AllNodes(), IsConstantAttribute) &&
         InferRanks(graph);
     if (has(FrozenPass::kFoldConstants)) {
-      ABSL_RETURN_IF_ERROR(FoldConstants(graph, model.source(), round));
+      ABSL_RETURN_IF_ERROR(
+          FoldConstants(graph, model.source(), context, spare_bytes, round));
     }
     if (has(FrozenPass::kConcatLinear)) {
       ABSL_RETURN_IF_ERROR(ConcatLinears(graph, round));
@@ -128,6 +168,7 @@ absl::Status RunStage(const Stage& stage, const Model& model, Graph& graph,
     // Rules wait until ranks have settled, so that none guards needlessly.
     if (!simplified && round.fired.empty()) {
       HoistConstants(graph);
+      ABSL_RETURN_IF_ERROR(FoldChains(stage, context, graph, round));
       ABSL_RETURN_IF_ERROR(ApplyStageRules(stage, context, graph, round));
     }
     for (const auto& [rule, times] : round.fired) report.fired[rule] += times;
@@ -145,8 +186,14 @@ absl::StatusOr<FoldReport> RunStages(absl::Span<const Stage> stages,
     }
     FoldReport report;
     for (Method& method : model.methods()) {
+      ThawReturnedConstants(method.graph);
+      const Rounding rounding =
+          options.round_half_weights && &method.graph == &model.graph()
+              ? Rounding::kAnyDtype
+              : Rounding::kWideDtypesOnly;
       for (const Stage& stage : stages) {
-        ABSL_RETURN_IF_ERROR(RunStage(stage, model, method.graph, report));
+        ABSL_RETURN_IF_ERROR(
+            RunStage(stage, model, rounding, method.graph, report));
       }
     }
     return report;

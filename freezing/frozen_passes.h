@@ -48,6 +48,10 @@ struct FoldOptions {
   std::optional<Values> example_inputs = {};
   // Passes that RunFrozenPasses() leaves out.
   std::vector<FrozenPass> skip = {};
+  // False to fold into float16 and bfloat16 weights only where that rounds
+  // nothing. For some inputs such rounding ruins the result, so it is for a
+  // caller that checks the result. It applies to the main method alone.
+  bool round_half_weights = true;
 };
 
 struct FoldReport {

@@ -37,6 +37,17 @@ Family Convolutions() {
            "aten.convolution.default", "aten._convolution.default"}};
 }
 
+Family Linears() {
+  return {"linear", {"aten.linear.default", "aten.addmm.default"}};
+}
+
+bool IsOf(const Family& family, const Node& node) {
+  return node.kind() == NodeKind::kCallFunction &&
+         std::ranges::any_of(family.targets, [&](const std::string& target) {
+           return target == node.target() || target == node.op();
+         });
+}
+
 absl::Status CheckSoleReader(const Match& match, absl::string_view reader) {
   for (const Use& use : match.value("layer")->uses()) {
     if (use.user == match.node(reader)) continue;

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "graft/freezing/frozen_passes.h"
+#include "graft/freezing/weighted_layer.h"
 #include "graft/ir/status.h"
 #include "graft/model/dispatcher_schemas.h"
 #include "graft/rewriter/rule.h"
@@ -22,6 +23,7 @@ struct RuleContext {
   bool reshapes_in_place = false;
   bool tests_identity =
       false;  // It may ask whether two tensors are one object.
+  Rounding rounding = Rounding::kAnyDtype;
 };
 
 using Rules = absl::StatusOr<std::vector<Rule>>;
@@ -45,6 +47,9 @@ Rules MakeRules(FrozenPass pass, absl::Span<const absl::string_view> patterns,
 
 // The family "conv": every convolution with a weight and a bias.
 Family Convolutions();
+Family Linears();
+
+bool IsOf(const Family& family, const Node& node);
 
 // Refuses unless the capture "layer" is read by `reader` alone. Patterns share
 // that capture so that this, and not a silent miss, is what a user sees.

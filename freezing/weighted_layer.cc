@@ -13,8 +13,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "graft/freezing/constant_folding.h"
 #include "graft/ir/status.h"
+#include "graft/model/autocast.h"
 #include "graft/model/constants.h"
 #include "graft/rewriter/rule.h"
 
@@ -45,6 +45,13 @@ double LargestMagnitude(const at::Tensor& values) {
 absl::Status CheckFinite(double magnitude, at::ScalarType dtype) {
   if (magnitude <= NormalRange(dtype).second) return absl::OkStatus();
   return Refuse("the folded weights would not be finite");
+}
+
+absl::Status CheckExact(const at::Tensor& rounded, const at::Tensor& exact) {
+  if (rounded.to(at::kDouble).equal(exact)) return absl::OkStatus();
+  return Refuse(
+      "it would round 16-bit weights, and there are no inputs to check that "
+      "on");
 }
 
 // The usual case of Scaled(), in one pass over the weight instead of four.
@@ -172,7 +179,10 @@ at::Tensor WeightedLayer::AlongOutputChannels(const at::Tensor& scale) const {
 
 absl::StatusOr<Value*> WeightedLayer::BuildFolded(Builder& builder,
                                                   Value* input,
-                                                  const ChannelMap& map) const {
+                                                  const ChannelMap& map,
+                                                  Rounding rounding) const {
+  const bool must_be_exact = rounding == Rounding::kWideDtypesOnly &&
+                             weight_.element_size() < int64_t{sizeof(float)};
   NodeSpec call = NodeSpec::From(*node_);
   call.layers.clear();
   call.args[input_index_] = input;
@@ -180,6 +190,10 @@ absl::StatusOr<Value*> WeightedLayer::BuildFolded(Builder& builder,
   if (map.scale.defined()) {
     ABSL_ASSIGN_OR_RETURN(at::Tensor weight,
                           Scaled(weight_, AlongOutputChannels(map.scale)));
+    if (must_be_exact) {
+      ABSL_RETURN_IF_ERROR(CheckExact(
+          weight, weight_.to(at::kDouble).mul(AlongOutputChannels(map.scale))));
+    }
     call.args[weight_index_] =
         builder.Constant(name, MakePayload(std::move(weight)));
   }
@@ -191,6 +205,9 @@ absl::StatusOr<Value*> WeightedLayer::BuildFolded(Builder& builder,
     if (map.shift.defined()) bias.add_(map.shift.to(bias.device()));
     ABSL_RETURN_IF_ERROR(
         CheckFinite(LargestMagnitude(bias), weight_.scalar_type()));
+    if (must_be_exact) {
+      ABSL_RETURN_IF_ERROR(CheckExact(bias.to(weight_.scalar_type()), bias));
+    }
     const Value* old_bias = node_->arg(bias_index_).value();
     call.args[bias_index_] =
         builder.Constant(old_bias != nullptr ? old_bias->node()->target()

@@ -20,6 +20,12 @@ struct ChannelMap {
   at::Tensor shift = {};
 };
 
+// Which folds may round a layer's weights anew. LibTorch sums the products of a
+// float16 or bfloat16 layer in float32, so to round its weights can cost
+// thousands of times what its own arithmetic does. In wider dtypes the two are
+// alike.
+enum class Rounding : uint8_t { kAnyDtype, kWideDtypesOnly };
+
 // The constant, dense, floating-point tensor that `argument` is. A refusal
 // names it as `what`.
 absl::StatusOr<at::Tensor> FoldableTensor(const Argument& argument,
@@ -47,7 +53,8 @@ class WeightedLayer {
   // Builds the layer followed by `map` as one call on `input`, with new
   // tensors. Refuses weights that would leave the range of their dtype.
   absl::StatusOr<Value*> BuildFolded(Builder& builder, Value* input,
-                                     const ChannelMap& map) const;
+                                     const ChannelMap& map,
+                                     Rounding rounding) const;
 
  private:
   WeightedLayer() = default;

@@ -1,6 +1,7 @@
 #include "graft/rewriter/mode.h"
 
 #include <cstddef>
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <set>
@@ -9,11 +10,14 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "graft/ir/layers.h"
 #include "graft/ir/status.h"
+#include "graft/rewriter/mode_evidence.h"
+#include "graft/rewriter/mode_leftovers.h"
 #include "graft/rewriter/mode_operators.h"
 #include "graft/rewriter/rewriter.h"
 
@@ -35,14 +39,10 @@ bool IsAttribute(const Argument& argument) {
          argument.value()->node()->kind() == NodeKind::kGetAttr;
 }
 
-std::optional<double> RecordedDropout(const Node& attention) {
-  const auto record = attention.metadata().find(kTrainDropout);
+// 0 if there is none.
+double RecordedDropout(const Node& attention) {
   double p = 0;
-  if (record == attention.metadata().end() ||
-      !absl::SimpleAtod(record->second, &p)) {
-    return std::nullopt;
-  }
-  return p;
+  return absl::SimpleAtod(NoteOf(attention, kTrainDropout), &p) ? p : 0;
 }
 
 // A pattern of one call of `target`, whatever its arguments.
@@ -57,17 +57,23 @@ absl::StatusOr<Pattern> AnyCallOf(const std::string& target, size_t results) {
   return Pattern::Create(std::move(graph), {.families = {{"call", {target}}}});
 }
 
+// The calls to switch, and the batch counters that go with them.
+struct Selection {
+  absl::flat_hash_set<const Node*> calls;
+  absl::flat_hash_set<std::string> counters;
+};
+
 // Switches the calls that have the mode in their name or in an argument.
 class CallSwitch {
  public:
-  CallSwitch(Mode mode, std::vector<Refusal>& warnings)
-      : mode_(mode), warnings_(warnings) {}
+  CallSwitch(Mode mode, const Selection& selection,
+             std::vector<Refusal>& warnings)
+      : mode_(mode), selection_(selection), warnings_(warnings) {}
 
   Outputs operator()(const Match& match, const Effects&,
                      Builder& builder) const {
     const Node& node = *match.root();
-    const std::optional<Mode> current = ModeOf(node);
-    if (!current.has_value() || current == mode_) return Skip();
+    if (!selection_.calls.contains(&node)) return Skip();
     const ModalOperator& modal = *FindModalOperator(node);
     if (modal.rule == kAttentionRule) return SwitchAttention(node, builder);
     if (modal.rule == kBatchNormRule) {
@@ -108,8 +114,7 @@ class CallSwitch {
       spec.metadata[std::string(kTrainDropout)] =
           node.arg("dropout_p").ToString();
     } else {
-      p = RecordedDropout(node).value_or(0);
-      if (p == 0) return Skip();
+      p = RecordedDropout(node);
       spec.metadata.erase(std::string(kTrainDropout));
     }
     return Reinsert(node, std::move(spec), "dropout_p", p, builder);
@@ -171,13 +176,9 @@ class CallSwitch {
       }
       return absl::OkStatus();
     }
-    absl::string_view module = mean.value()->node()->target();
     const Node* counter = nullptr;
-    if (absl::ConsumeSuffix(&module, "running_mean")) {
-      for (const Node* node : builder.graph().NodesWithTarget(
-               absl::StrCat(module, kCounterName))) {
-        if (node->kind() == NodeKind::kGetAttr) counter = node;
-      }
+    for (const Node* node : builder.graph().NodesWithTarget(CounterOf(norm))) {
+      if (node->kind() == NodeKind::kGetAttr) counter = node;
     }
     if (counter == nullptr) {
       warn("the graph has no num_batches_tracked for it, so none is counted");
@@ -196,10 +197,12 @@ class CallSwitch {
   }
 
   Mode mode_;
+  const Selection& selection_;
   std::vector<Refusal>& warnings_;
 };
 
-absl::Status AddCallRules(Mode mode, const Graph& graph, ModeReport& report,
+absl::Status AddCallRules(Mode mode, const Graph& graph,
+                          const Selection& selection, ModeReport& report,
                           std::vector<Rule>& rules) {
   std::set<std::string> targets;
   for (const Node* node : graph.AllNodes()) {
@@ -207,10 +210,11 @@ absl::Status AddCallRules(Mode mode, const Graph& graph, ModeReport& report,
     if (modal == nullptr || !targets.insert(node->target()).second) continue;
     ABSL_ASSIGN_OR_RETURN(Pattern pattern,
                           AnyCallOf(node->target(), node->results().size()));
-    rules.push_back({.name = std::string(modal->rule),
-                     .pattern = std::move(pattern),
-                     .replacement = CallSwitch(mode, report.warnings),
-                     .changes_effects = true});
+    rules.push_back(
+        {.name = std::string(modal->rule),
+         .pattern = std::move(pattern),
+         .replacement = CallSwitch(mode, selection, report.warnings),
+         .changes_effects = true});
   }
   return absl::OkStatus();
 }
@@ -219,9 +223,10 @@ Outputs ReturnState(const Match& match, const Effects&, Builder&) {
   return std::vector<Argument>{match["state"]};
 }
 
-absl::Status IsBatchCounter(const Match& match, const Effects& effects) {
+absl::Status IsBatchCounter(const Selection& selection, const Match& match,
+                            const Effects& effects) {
   return IsAttribute(match["state"]) &&
-                 absl::EndsWith(match.node("state")->target(), kCounterName) &&
+                 selection.counters.contains(match.node("state")->target()) &&
                  effects.IsWritten(*match.value("state"))
              ? absl::OkStatus()
              : Skip();
@@ -234,6 +239,7 @@ absl::Status IsState(const Match& match, const Effects&) {
 // Stops the counters, and drops the copies by which a functional graph stores
 // state that no longer changes.
 absl::Status AddStateRules(const SchemaRegistry& schemas,
+                           const Selection& selection,
                            std::vector<Rule>& rules) {
   ABSL_ASSIGN_OR_RETURN(
       Pattern count,
@@ -245,11 +251,12 @@ absl::Status AddStateRules(const SchemaRegistry& schemas,
       Pattern::Parse(
           "graph(%state) { %same = aten.copy_(%state, %state)  return %same }",
           schemas));
-  rules.push_back({.name = "batch_norm_counter",
-                   .pattern = std::move(count),
-                   .condition = IsBatchCounter,
-                   .replacement = ReturnState,
-                   .changes_effects = true});
+  rules.push_back(
+      {.name = "batch_norm_counter",
+       .pattern = std::move(count),
+       .condition = std::bind_front(IsBatchCounter, std::cref(selection)),
+       .replacement = ReturnState,
+       .changes_effects = true});
   rules.push_back({.name = "unchanged_state",
                    .pattern = std::move(store),
                    .condition = IsState,
@@ -282,8 +289,10 @@ constexpr absl::string_view kSpeltOutAlphaDropout = R"(
 Outputs RestoreDropout(const Match& match, const Effects&, Builder& builder) {
   const std::optional<double> keep = match["keep"].AsNumber();
   if (!keep.has_value() || match.node("noise") == nullptr ||
-      !IsMadeByDropoutModule(*match.root()))
+      !IsMadeByDropoutModule(*match.root()) ||
+      RecordedBinding(*match.node("mask")) == Binding::kFixed) {
     return Skip();
+  }
   const absl::string_view noise = match.node("noise")->op();
   const bool by_feature = noise == "aten.empty" || noise == "aten.new_empty";
   const bool is_alpha = !match["shift"].is_none();
@@ -313,16 +322,14 @@ absl::Status AddSpeltOutDropoutRules(const Graph& graph,
   return absl::OkStatus();
 }
 
-bool IsAttention(const Node& node) {
-  const ModalOperator* modal = FindModalOperator(node);
-  return modal != nullptr && modal->rule == kAttentionRule;
-}
+bool IsAttention(const Node& node) { return HasRule(node, kAttentionRule); }
 
 // True if the graph shows that it is in train mode. Then a dropout that it
 // lacks is one that the module lacks too.
 bool IsEvidentlyTraining(const Graph& graph) {
   bool any = false;
   for (const Node* node : graph.AllNodes()) {
+    if (RecordedBinding(*node) == Binding::kFixed) continue;
     const std::optional<Mode> mode = ModeOf(*node);
     if (mode == Mode::kEval && !IsAttention(*node)) return false;
     any = any || mode == Mode::kTrain;
@@ -332,6 +339,7 @@ bool IsEvidentlyTraining(const Graph& graph) {
 
 // True for a call in which an export in eval mode leaves no trace of dropout.
 bool MayHideDropout(const Node& node) {
+  if (IsScripted(node)) return false;
   if (IsAttention(node)) return ModeOf(node) == Mode::kEval;
   if (node.op() == "aten._native_multi_head_attention" ||
       node.op() == "aten._transformer_encoder_layer_fwd") {
@@ -367,56 +375,99 @@ void AccountForHiddenDropout(Mode mode, bool was_training, Graph& graph,
   }
 }
 
-// A file does not say whether `training=True` was the module's mode or a part
-// of its code, as in Monte Carlo dropout. Other layers in eval mode hint at
-// that.
-void WarnOfLoneDropout(const Graph& graph, ModeReport& report) {
-  const std::vector<Node*> nodes = graph.AllNodes();
-  if (absl::c_none_of(nodes, [](const Node* node) {
-        return ModeOf(*node) == Mode::kEval && !IsAttention(*node);
-      })) {
-    return;
-  }
-  for (const Node* node : nodes) {
-    if (ModeOf(*node) != Mode::kTrain ||
-        FindModalOperator(*node)->rule != kDropoutRule) {
+absl::Status Keep(const std::string& selector, Graph& graph) {
+  bool found = false;
+  for (Node* node : graph.AllNodes()) {
+    if (node->kind() != NodeKind::kCallFunction ||
+        !SelectsLayer(selector, node->label())) {
       continue;
     }
-    report.warnings.push_back(
-        {std::string(kDropoutRule), node->label(),
-         "it dropped while other layers were in eval mode, and no longer does; "
-         "if it is meant to, freeze the model without switching its mode"});
+    RecordBinding(Binding::kFixed, *node);
+    found = true;
   }
+  if (found) return absl::OkStatus();
+  return absl::NotFoundError(
+      absl::StrCat("cannot keep '", selector,
+                   "': the model has no such layer; `graft inspect --graph` "
+                   "lists them"));
 }
 
-void WarnOfRandomness(const Graph& graph, ModeReport& report) {
-  for (const Node* node : graph.AllNodes()) {
-    if (!EffectsOf(*node).random) continue;
-    report.warnings.push_back(
-        {"random", node->label(),
-         absl::StrCat(node->op(),
-                      " still draws random numbers; if the module does so in "
-                      "train mode only, export it in eval mode")});
+bool IsInOtherMode(Mode mode, const Node& node) {
+  if (ModeOf(node).value_or(mode) == mode) return false;
+  return mode == Mode::kEval || !IsAttention(node) ||
+         RecordedDropout(node) != 0;
+}
+
+// Each decision is recorded, since the switch changes the evidence for it.
+Selection Select(Mode mode, std::optional<Mode> shown, Graph& graph,
+                 ModeReport& report) {
+  Selection selection;
+  for (Node* node : graph.AllNodes()) {
+    if (!IsInOtherMode(mode, *node)) continue;
+    const Binding binding = BindingOf(*node, shown);
+    if (binding == Binding::kUnknown) report.assumed.push_back(node->label());
+    if (binding != Binding::kFixed) {
+      selection.calls.insert(node);
+      selection.counters.insert(CounterOf(*node));
+    } else if (RecordedBinding(*node) != Binding::kFixed) {
+      report.warnings.push_back(
+          {std::string(FindModalOperator(*node)->rule), node->label(),
+           "its code fixes the other mode, so it was not switched"});
+    }
+    RecordBinding(binding, *node);
   }
+  return selection;
+}
+
+absl::Status AskForMode(absl::Span<const std::string> layers) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "layer ", layers[0],
+      layers.size() > 1 ? absl::StrCat(" (and ", layers.size() - 1, " more)")
+                        : "",
+      ": the file does not show whether its mode is the module's, or fixed by "
+      "its code, as in `training=True`; name the mode first: `graft mode eval` "
+      "switches it to eval mode, and `graft mode eval --keep ",
+      layers[0], "` leaves it as it is"));
+}
+
+absl::StatusOr<ModeReport> Switch(Mode mode, Graph& graph,
+                                  const ModeOptions& options) {
+  for (const std::string& selector : options.keep) {
+    ABSL_RETURN_IF_ERROR(Keep(selector, graph));
+  }
+  const std::optional<Mode> shown = ShownMode(graph);
+  if (mode == Mode::kTrain && shown == Mode::kEval) KeepLeftovers(graph);
+  ModeReport report;
+  const Selection selection = Select(mode, shown, graph, report);
+  const bool was_training = IsEvidentlyTraining(graph);
+  std::vector<Rule> rules;
+  ABSL_RETURN_IF_ERROR(AddCallRules(mode, graph, selection, report, rules));
+  if (mode == Mode::kEval) {
+    ABSL_RETURN_IF_ERROR(AddStateRules(graph.schemas(), selection, rules));
+    ABSL_RETURN_IF_ERROR(AddSpeltOutDropoutRules(graph, rules));
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      RewriteReport rewrites,
+      ApplyRules(rules, graph,
+                 {.restore_on_error = false, .infer_types = false}));
+  report.switched = std::move(rewrites.fired);
+  absl::c_move(rewrites.refusals, std::back_inserter(report.warnings));
+  AccountForHiddenDropout(mode, was_training, graph, report);
+  if (mode == Mode::kEval) {
+    ABSL_RETURN_IF_ERROR(CheckLeftovers(graph, shown, report));
+  }
+  if (options.ask && !report.assumed.empty()) return AskForMode(report.assumed);
+  RecordSavedMode(mode, graph);
+  return report;
 }
 
 }  // namespace
 
-absl::StatusOr<ModeReport> SetMode(Mode mode, Graph& graph) {
-  const bool was_training = IsEvidentlyTraining(graph);
-  ModeReport report;
-  std::vector<Rule> rules;
-  ABSL_RETURN_IF_ERROR(AddCallRules(mode, graph, report, rules));
-  if (mode == Mode::kEval) {
-    WarnOfLoneDropout(graph, report);
-    ABSL_RETURN_IF_ERROR(AddStateRules(graph.schemas(), rules));
-    ABSL_RETURN_IF_ERROR(AddSpeltOutDropoutRules(graph, rules));
-  }
-  ABSL_ASSIGN_OR_RETURN(RewriteReport rewrites, ApplyRules(rules, graph));
-  report.switched = std::move(rewrites.fired);
-  absl::c_move(rewrites.refusals, std::back_inserter(report.warnings));
-  AccountForHiddenDropout(mode, was_training, graph, report);
-  if (mode == Mode::kEval) WarnOfRandomness(graph, report);
+absl::StatusOr<ModeReport> SetMode(Mode mode, Graph& graph,
+                                   const ModeOptions& options) {
+  Graph original = graph.Clone();
+  absl::StatusOr<ModeReport> report = Switch(mode, graph, options);
+  if (!report.ok()) graph = std::move(original);
   return report;
 }
 

@@ -64,6 +64,11 @@ const ModalOperator* FindModalOperator(const Node& node) {
   return lacks_statistics ? nullptr : found;
 }
 
+bool HasRule(const Node& node, absl::string_view rule) {
+  const ModalOperator* modal = FindModalOperator(node);
+  return modal != nullptr && modal->rule == rule;
+}
+
 std::optional<Mode> ModeOf(const Node& node) {
   const ModalOperator* modal = FindModalOperator(node);
   if (modal == nullptr) return std::nullopt;
@@ -77,11 +82,16 @@ std::optional<Mode> ModeOf(const Node& node) {
   return *number == 0 ? Mode::kEval : Mode::kTrain;
 }
 
+absl::string_view NoteOf(const Node& node, absl::string_view key) {
+  const auto note = node.metadata().find(key);
+  return note == node.metadata().end() ? absl::string_view() : note->second;
+}
+
 absl::string_view ModuleClassOf(const Node& node) {
   // "key,path,class;key,path,class", the innermost last.
-  const auto stack = node.metadata().find("nn_module_stack");
-  if (stack == node.metadata().end()) return "";
-  return absl::string_view(stack->second).substr(stack->second.rfind(',') + 1);
+  const absl::string_view stack = NoteOf(node, "nn_module_stack");
+  if (stack.empty()) return NoteOf(node, kModuleClassKey);
+  return stack.substr(stack.rfind(',') + 1);
 }
 
 bool IsMadeByDropoutModule(const Node& node) {

@@ -6,6 +6,7 @@ graft_cc_library(
     hdrs = ["model_mode.h"],
     visibility = ["//visibility:public"],
     deps = [
+        "//ir:layers",
         "//ir:status",
         "//model",
         "//model:constants",

@@ -3,13 +3,14 @@
 #include <torch/csrc/jit/api/module.h>
 
 #include <cstddef>
-#include <optional>
+#include <iterator>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
+#include "graft/ir/layers.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 #include "graft/model/torchscript/script_module.h"
@@ -26,21 +27,6 @@ bool AsksForMode(const Method& method) {
            (node->target() == "training" ||
             absl::EndsWith(node->target(), ".training"));
   });
-}
-
-// In scripted code, a mode that is written in is meant to stay, unless it comes
-// from a traced submodule.
-void WarnOfFixedModes(Mode mode, const Graph& graph, ModeReport& report) {
-  for (const Node* node : graph.AllNodes()) {
-    const std::optional<Mode> fixed = ModeOf(*node);
-    if (!fixed.has_value() || fixed == mode) continue;
-    const absl::string_view rule = FindModalOperator(*node)->rule;
-    if (rule == kAttentionRule && fixed == Mode::kEval) continue;
-    report.warnings.push_back(
-        {std::string(rule), node->label(),
-         "its code fixes the other mode, whatever the module's is; if it was "
-         "traced, script it instead"});
-  }
 }
 
 // The graph of a TorchScript method holds only the attributes that it reads,
@@ -65,15 +51,37 @@ absl::Status AddCounters(const Model& model, Graph& graph) {
   return absl::OkStatus();
 }
 
+// A layer need be in one method only.
+ModeOptions OptionsFor(const Method& method, const Model& model,
+                       ModeOptions options) {
+  std::erase_if(options.keep, [&](const std::string& selector) {
+    const auto has_layer = [&](const Method& some) {
+      return absl::c_any_of(some.graph.AllNodes(), [&](const Node* node) {
+        return node->kind() == NodeKind::kCallFunction &&
+               SelectsLayer(selector, node->label());
+      });
+    };
+    return !has_layer(method) && absl::c_any_of(model.methods(), has_layer);
+  });
+  return options;
+}
+
 absl::StatusOr<std::vector<Graph>> SwitchedGraphs(Mode mode, const Model& model,
+                                                  const ModeOptions& options,
                                                   ModeReport& report) {
+  const bool lacks_counters = mode == Mode::kTrain &&
+                              model.format() == Format::kTorchScript &&
+                              absl::c_none_of(model.methods(), AsksForMode);
   std::vector<Graph> graphs;
   for (const Method& method : model.methods()) {
     graphs.push_back(method.graph.Clone());
-    if (mode == Mode::kTrain && model.format() == Format::kTorchScript) {
+    if (lacks_counters) {
       ABSL_RETURN_IF_ERROR(AddCounters(model, graphs.back()));
     }
-    ABSL_ASSIGN_OR_RETURN(const ModeReport part, SetMode(mode, graphs.back()));
+    ABSL_ASSIGN_OR_RETURN(
+        const ModeReport part,
+        SetMode(mode, graphs.back(), OptionsFor(method, model, options)));
+    absl::c_copy(part.assumed, std::back_inserter(report.assumed));
     for (const auto& [rule, calls] : part.switched) {
       report.switched[rule] += calls;
     }
@@ -94,21 +102,15 @@ void Exchange(std::vector<Graph>& graphs, Model& model) {
 
 }  // namespace
 
-absl::StatusOr<ModeReport> SetMode(Mode mode, Model& model) {
-  const bool is_script = model.format() == Format::kTorchScript;
+absl::StatusOr<ModeReport> SetMode(Mode mode, Model& model,
+                                   const ModeOptions& options) {
   ModeReport report;
-  std::vector<Graph> graphs;
-  if (is_script && absl::c_any_of(model.methods(), AsksForMode)) {
-    for (const Method& method : model.methods()) {
-      WarnOfFixedModes(mode, method.graph, report);
-    }
-  } else {
-    ABSL_ASSIGN_OR_RETURN(graphs, SwitchedGraphs(mode, model, report));
-  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<Graph> graphs,
+                        SwitchedGraphs(mode, model, options, report));
   Exchange(graphs, model);
-  if (!is_script) return report;
+  if (model.format() != Format::kTorchScript) return report;
   const absl::StatusOr<int> flags =
-      SetScriptTraining(model, mode == Mode::kTrain);
+      SetScriptTraining(model, mode == Mode::kTrain, options.keep);
   if (!flags.ok()) {
     Exchange(graphs, model);
     return flags.status();

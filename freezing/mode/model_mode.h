@@ -9,7 +9,8 @@ namespace graft {
 
 // Makes `model`, of either format, behave as its module does after train() or
 // eval(). On failure the model is unchanged.
-absl::StatusOr<ModeReport> SetMode(Mode mode, Model& model);
+absl::StatusOr<ModeReport> SetMode(Mode mode, Model& model,
+                                   const ModeOptions& options = {});
 
 }  // namespace graft
 

@@ -63,6 +63,7 @@ graft_cc_library(
         "//model/torchscript:class_factory",
         "//model/torchscript:module_state",
         "//model/torchscript:script_effects",
+        "//model/torchscript:signed_zeros",
         "//third_party:torchscript",
     ],
 )
@@ -104,6 +105,7 @@ graft_cc_binary(
 graft_cc_test(
     name = "module_test",
     srcs = [
+        "inference_test.cc",
         "optimize_module_test.cc",
         "own_passes_test.cc",
     ],

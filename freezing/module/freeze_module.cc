@@ -19,10 +19,10 @@ namespace graft {
 namespace {
 
 // Refuses code that picks its callee at run time.
-absl::Status CheckCalleesAreFixed(const EntryPoint& entry) {
+absl::Status CheckCalleesAreFixed(const EntryPoint& entry, bool may_index) {
   std::string fault;
   ForEachNode(*entry.graph->block(), [&](jit::Node& node) {
-    if (node.kind() == c10::prim::ModuleContainerIndex) {
+    if (node.kind() == c10::prim::ModuleContainerIndex && !may_index) {
       fault =
           "indexes a ModuleList or ModuleDict at run time "
           "(prim::ModuleContainerIndex); loop over it, or use a constant index";
@@ -90,14 +90,12 @@ class Freezer {
   }
 
   absl::Status Preserve(const std::string& path) {
-    const auto found = FindOwner(root_, path);
-    if (!found || !(jit::Module(found->first).hasattr(found->second) ||
-                    found->first->type()->hasMethod(found->second))) {
+    if (!HasMember(root_, path)) {
       return absl::NotFoundError(absl::StrCat(
           "cannot preserve '", path,
           "': the module has no attribute, submodule or method of that name"));
     }
-    const auto& [owner, name] = *found;
+    const auto [owner, name] = *FindOwner(root_, path);
     if (owner->type()->hasAttribute(name)) {
       survivors_.assignable.push_back({owner, name});
       pinned_.push_back({owner, name});
@@ -141,8 +139,10 @@ class Freezer {
   }
 
   absl::Status InlineCallsAndConstants(bool flags_first) {
-    SpecializeOptions options = {.inline_flags = flags_first,
-                                 .assignable = SlotsAssignedByAnyMethod(root_)};
+    SpecializeOptions options = {
+        .inline_flags = flags_first,
+        .assignable = SlotsAssignedByAnyMethod(root_),
+        .expand_containers = options_.expand_containers};
     for (const Slot& slot : pinned_) {
       options.assignable.emplace(slot.owner->type().get(), slot.name);
     }
@@ -150,7 +150,8 @@ class Freezer {
       options.self =
           entry.receivers.size() == 1 ? entry.receivers[0] : ScriptObject();
       entry.graph = Specialize(BodyOf(*entry.function), options);
-      ABSL_RETURN_IF_ERROR(CheckCalleesAreFixed(entry));
+      ABSL_RETURN_IF_ERROR(
+          CheckCalleesAreFixed(entry, options_.expand_containers));
       if (options_.storage == Storage::kCopy) CopyConstants(*entry.graph);
     }
     // A constant may decide a branch whose writes kept another from being one.

@@ -20,6 +20,9 @@ struct ModuleFreezeOptions {
   // is done anyway for a module in training mode.
   bool preserve_parameters = false;
   Storage storage = Storage::kCopy;
+  // Freezes a call of an element of a ModuleList or ModuleDict that is chosen
+  // at run time, as a branch for each element. PyTorch refuses such a module.
+  bool expand_containers = false;
 };
 
 // A module that behaves as `module` does, in which the attributes that nothing
@@ -29,8 +32,9 @@ struct ModuleFreezeOptions {
 //
 // Fails with kNotFound for an unknown name in `preserve`, and with
 // kFailedPrecondition for a module that returns itself, assigns an attribute of
-// interface type, indexes a ModuleList or ModuleDict at run time, or writes
-// through a container into memory that another attribute overlaps.
+// interface type, indexes a ModuleList or ModuleDict at run time (without
+// `expand_containers`), or writes through a container into memory that another
+// attribute overlaps.
 absl::StatusOr<torch::jit::Module> FreezeModule(
     const torch::jit::Module& module, const ModuleFreezeOptions& options = {});
 

@@ -19,7 +19,8 @@ absl::StatusOr<jit::Module> Freeze(const jit::Module& module,
                                    Storage storage, FoldReport* report) {
   ABSL_ASSIGN_OR_RETURN(const jit::Module frozen,
                         FreezeModule(module, {.preserve = options.preserve,
-                                              .storage = Storage::kShare}));
+                                              .storage = Storage::kShare,
+                                              .expand_containers = true}));
   ABSL_ASSIGN_OR_RETURN(Model model, CatchExceptions([&] {
                           return ScriptSource::Read(frozen, Storage::kShare, {},
                                                     Code::kSpecialized);

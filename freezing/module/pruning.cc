@@ -9,6 +9,7 @@
 #include "graft/model/torchscript/class_factory.h"
 #include "graft/model/torchscript/module_state.h"
 #include "graft/model/torchscript/script_effects.h"
+#include "graft/model/torchscript/signed_zeros.h"
 
 namespace graft {
 namespace {
@@ -27,7 +28,8 @@ class Pruner {
     for (const c10::ClassTypePtr& type : pruned_) AddAttributes(*type);
     for (const EntryPoint& entry : entries_) {
       const c10::ClassTypePtr owner = entry.receivers[0]->type();
-      if (classes_.Derived(*owner)) {
+      if (const c10::ClassTypePtr derived = classes_.Derived(*owner)) {
+        zeros_[derived.get()].MoveOutOf(*entry.graph, *derived);
         classes_.Define(*owner, *entry.function, entry.graph);
       }
     }
@@ -140,6 +142,7 @@ class Pruner {
     for (const HoistedTensor& hoisted : survivors_.hoisted) {
       if (hoisted.slot.owner == module) copy->setSlot(next++, hoisted.tensor);
     }
+    zeros_[derived.get()].SetIn(*copy);
     return rebuilt_[module.get()] = copy;
   }
 
@@ -153,6 +156,7 @@ class Pruner {
   std::vector<c10::ClassTypePtr> pruned_;
   absl::flat_hash_map<const c10::Type*, std::vector<ScriptObject>> instances_;
   absl::flat_hash_map<const void*, ScriptObject> rebuilt_;
+  absl::flat_hash_map<const c10::Type*, NegativeZeros> zeros_;
   ClassFactory classes_;
 };
 

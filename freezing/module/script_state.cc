@@ -10,7 +10,8 @@ absl::Status FreezeScriptState(Model& model,
                                absl::Span<const std::string> preserve) {
   return EditAsModule(model, [&](const jit::Module& module) {
     return FreezeModule(module, {.preserve = {preserve.begin(), preserve.end()},
-                                 .storage = Storage::kShare});
+                                 .storage = Storage::kShare,
+                                 .expand_containers = true});
   });
 }
 

@@ -135,6 +135,7 @@ class StateUsage::Analysis {
         ForEachNode(*entry.graph->block(),
                     [&](jit::Node& node) { Visit(node); });
         Return(Of(entry.graph->outputs()[0]));
+        TakeBack(entry);
       }
       for (const Slot& slot : pinned) {
         const int owner = *Locate(slot.owner);
@@ -177,9 +178,19 @@ class StateUsage::Analysis {
     Locations reached = Inside(result);
     reached.insert(result.begin(), result.end());
     for (const int location : reached) {
-      if (!IsModule(locations_[location].value)) continue;
+      if (!IsModule(locations_[location].value)) {
+        Add({location}, locations_[kForeign].contents);
+        continue;
+      }
       returned_.insert(Identity(locations_[location].value));
       Escape({location});
+    }
+  }
+
+  // The caller may pass what it was given, alone or in a container of its own.
+  void TakeBack(const EntryPoint& entry) {
+    for (const jit::Value* input : entry.graph->inputs().slice(1)) {
+      Flow(locations_[kForeign].contents, input);
     }
   }
 
@@ -318,6 +329,8 @@ class StateUsage::Analysis {
         return;
       case prim::Loop:
         return VisitLoop(node);
+      case prim::ModuleContainerIndex:
+        return Produce(Escape(Of(node.input(0))), node);
       case prim::unchecked_cast:
         return Flow(node.inputs(), node.outputs());
       case prim::CreateObject:

@@ -11,6 +11,7 @@ graft_cc_library(
     hdrs = ["torchscript_file.h"],
     visibility = ["//:project"],
     deps = [
+        ":offers",
         ":script_source",
         "//model",
         "//model:exceptions",
@@ -25,6 +26,7 @@ graft_cc_library(
     visibility = ["//visibility:public"],
     deps = [
         ":module_state",
+        ":offers",
         ":script_source",
         ":storage",
         ":writer",
@@ -44,13 +46,17 @@ graft_cc_library(
 graft_cc_library(
     name = "script_source",
     srcs = [
+        "script_archive.cc",
+        "script_archive.h",
         "script_kernels.cc",
         "script_kernels.h",
         "script_source.cc",
     ],
     hdrs = ["script_source.h"],
     deps = [
+        ":hooks",
         ":module_state",
+        ":provenance",
         ":reader",
         ":type_table",
         ":writer",
@@ -64,11 +70,16 @@ graft_cc_library(
 
 graft_cc_library(
     name = "reader",
-    srcs = ["graph_reader.cc"],
+    srcs = [
+        "graph_reader.cc",
+        "mode_notes.cc",
+        "mode_notes.h",
+    ],
     hdrs = ["graph_reader.h"],
     deps = [
         ":canonical_forms",
         ":class_factory",
+        ":hooks",
         ":input_checks",
         ":module_state",
         ":provenance",
@@ -76,11 +87,13 @@ graft_cc_library(
         ":script_effects",
         ":specializer",
         ":type_table",
+        "//ir:effects",
         "//ir:layers",
         "//ir:status",
         "//model",
         "//model:constants",
         "//model:dispatcher_schemas",
+        "//rewriter:mode",
         "//third_party:torchscript",
     ],
 )
@@ -90,8 +103,6 @@ graft_cc_library(
     srcs = [
         "graph_writer.cc",
         "module_writer.cc",
-        "signed_zeros.cc",
-        "signed_zeros.h",
     ],
     hdrs = [
         "graph_writer.h",
@@ -100,17 +111,49 @@ graft_cc_library(
     deps = [
         ":canonical_forms",
         ":class_factory",
+        ":hooks",
         ":input_checks",
         ":module_state",
         ":provenance",
         ":quantized_functions",
         ":reader",
+        ":signed_zeros",
         ":specializer",
         ":type_table",
         "//ir:status",
         "//model",
         "//model:constants",
         "//model:libtorch_operator",
+        "//third_party:torchscript",
+    ],
+)
+
+graft_cc_library(
+    name = "hooks",
+    hdrs = ["hooks.h"],
+    visibility = ["//:project"],
+    deps = ["//ir:graph"],
+)
+
+graft_cc_library(
+    name = "offers",
+    srcs = ["offers.cc"],
+    hdrs = ["offers.h"],
+    deps = [
+        ":class_factory",
+        ":module_state",
+        ":script_effects",
+        "//third_party:torchscript",
+    ],
+)
+
+graft_cc_library(
+    name = "signed_zeros",
+    srcs = ["signed_zeros.cc"],
+    hdrs = ["signed_zeros.h"],
+    deps = [
+        ":module_state",
+        ":script_effects",
         "//third_party:torchscript",
     ],
 )
@@ -132,6 +175,7 @@ graft_cc_library(
         ":provenance",
         ":quantized_functions",
         ":script_effects",
+        "//ir:limits",
         "//third_party:torchscript",
     ],
 )

@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 
 namespace graft {
 
@@ -101,6 +103,14 @@ std::vector<jit::Function*> HooksOf(const c10::ClassType& type) {
     }
   }
   return hooks;
+}
+
+std::string PythonNameOf(const c10::ClassType& type) {
+  std::vector<std::string> atoms = type.name()->atoms();
+  std::erase_if(atoms, [](const std::string& atom) {
+    return atom == "__torch__" || absl::StartsWith(atom, "___torch_mangle_");
+  });
+  return absl::StrJoin(atoms, ".");
 }
 
 bool IsCallable(const jit::Function& method) {

@@ -2,6 +2,7 @@
 #define GRAFT_MODEL_TORCHSCRIPT_CLASS_FACTORY_H_
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -44,6 +45,9 @@ class ClassFactory {
 
 // The forward pre-hooks and hooks of `type`, each once.
 std::vector<jit::Function*> HooksOf(const c10::ClassType& type);
+
+// "torch.nn.modules.dropout.Dropout", without what TorchScript adds.
+std::string PythonNameOf(const c10::ClassType& type);
 
 // False for `__getstate__` and `__setstate__`, which only saving and loading
 // call.

@@ -16,7 +16,9 @@
 #include "graft/model/dispatcher_schemas.h"
 #include "graft/model/torchscript/canonical_forms.h"
 #include "graft/model/torchscript/class_factory.h"
+#include "graft/model/torchscript/hooks.h"
 #include "graft/model/torchscript/input_checks.h"
+#include "graft/model/torchscript/mode_notes.h"
 #include "graft/model/torchscript/provenance.h"
 #include "graft/model/torchscript/quantized_functions.h"
 #include "graft/model/torchscript/script_effects.h"
@@ -40,7 +42,8 @@ ClassSlots AssignedSlots(const ScriptObject& root,
           node.input(0)->type()->kind() == c10::TypeKind::InterfaceType;
     });
   }
-  if (calls_interface) slots.merge(SlotsAssignedByAnyMethod(root));
+  if (calls_interface || !HooksOf(*root->type()).empty())
+    slots.merge(SlotsAssignedByAnyMethod(root));
   return slots;
 }
 
@@ -93,9 +96,16 @@ class GraphReader {
       : root_(root), assigned_(assigned), copier_(copier), types_(types) {}
 
   absl::StatusOr<Graph> Read(jit::Graph& method,
-                             const c10::FunctionSchema& signature) && {
+                             const c10::FunctionSchema& signature,
+                             bool is_forward) && {
     ABSL_RETURN_IF_ERROR(ReadInputs(method, signature));
+    if (is_forward) {
+      ABSL_RETURN_IF_ERROR(CallPreHooks(method));
+    }
     ABSL_RETURN_IF_ERROR(ReadBlock(*method.block(), graph_.body()));
+    if (is_forward) {
+      ABSL_RETURN_IF_ERROR(CallHooks());
+    }
     NameLayers(graph_, [&](const Node& node) { return module_paths_[&node]; });
     return std::move(graph_);
   }
@@ -133,6 +143,54 @@ class GraphReader {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<Node*> InsertCallOfHooks(NodeSpec spec) {
+    ABSL_ASSIGN_OR_RETURN(Argument self,
+                          InsertGetAttr({"", root_, Attribute::Role::kBuffer},
+                                        root_->type(), graph_.body()));
+    spec.args.insert(spec.args.begin(), std::move(self));
+    return graph_.Insert(graph_.body().output(), std::move(spec));
+  }
+
+  // The checks of a method's inputs hold for what the pre-hooks make of them.
+  absl::Status CallPreHooks(jit::Graph& method) {
+    if (root_->type()->getForwardPreHooks().empty()) return absl::OkStatus();
+    NodeSpec spec = {.target = std::string(kForwardPreHooks),
+                     .result_types = std::vector<Type>(),
+                     .layers = {"forward_pre_hooks"}};
+    const c10::ArrayRef<jit::Value*> inputs = method.inputs().slice(1);
+    for (const jit::Value* input : inputs) {
+      Value* given = values_[input];
+      spec.args.emplace_back(given);
+      spec.result_types->push_back(given->type());
+      given->set_type(types_.Describe(input->type()));
+    }
+    ABSL_ASSIGN_OR_RETURN(const Node* call, InsertCallOfHooks(std::move(spec)));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      values_[inputs[i]] = call->result(i);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CallHooks() {
+    const std::vector<jit::Function*>& hooks = root_->type()->getForwardHooks();
+    if (hooks.empty()) return absl::OkStatus();
+    Type type = graph_.outputs()[0].value() != nullptr
+                    ? Type::Of(graph_.outputs()[0].value()->type().kind)
+                    : Type();
+    for (const jit::Function* hook : hooks) {
+      const c10::TypePtr& result = hook->getSchema().returns()[0].type();
+      if (result != c10::NoneType::get()) type = types_.Describe(result);
+    }
+    NodeSpec spec = {.target = std::string(kForwardHooks),
+                     .args = {graph_.outputs()[0]},
+                     .result_types = {{std::move(type)}},
+                     .layers = {"forward_hooks"}};
+    for (Value* input : HookedInputs(graph_)) spec.args.emplace_back(input);
+    ABSL_ASSIGN_OR_RETURN(const Node* call, InsertCallOfHooks(std::move(spec)));
+    graph_.SetResults(graph_.body(), {call->result()});
+    return absl::OkStatus();
+  }
+
   absl::Status ReadBlock(jit::Block& from, Block& to) {
     for (jit::Node* node : from.nodes()) {
       ABSL_RETURN_IF_ERROR(ReadNode(*node, to));
@@ -153,6 +211,7 @@ class GraphReader {
       return absl::OkStatus();  // The call has these results.
     }
     Provenance provenance = ReadProvenance(node);
+    const bool is_grafts = !provenance.layers.empty();
     const std::string path = ModulePathOf(node);
     NodeSpec spec = {.target = TargetOf(node),
                      .layers = std::move(provenance.layers),
@@ -181,6 +240,7 @@ class GraphReader {
     ABSL_ASSIGN_OR_RETURN(Node * call,
                           graph_.Insert(block.output(), std::move(spec)));
     module_paths_[call] = path;
+    if (!is_grafts) mode_notes_.Add(node, path, *call);
     for (size_t i = 0; i < outputs.size(); ++i) {
       values_[outputs[i]] = call->result(i);
     }
@@ -355,6 +415,7 @@ class GraphReader {
   const ClassSlots& assigned_;
   StateCopier& copier_;
   TypeTable& types_;
+  ModeNotes mode_notes_{root_};
   Graph graph_{DispatcherSchemas()};
   absl::flat_hash_map<const jit::Value*, Value*> values_;
   absl::flat_hash_map<const jit::Value*, Held> held_;
@@ -388,7 +449,7 @@ absl::StatusOr<std::vector<Method>> ReadMethods(const ScriptObject& root,
     const std::string& name = functions[i]->name();
     absl::StatusOr<Graph> graph =
         GraphReader(root, assigned, constants, types)
-            .Read(*graphs[i], functions[i]->getSchema());
+            .Read(*graphs[i], functions[i]->getSchema(), name == "forward");
     if (!graph.ok()) return InContext("method " + name, graph.status());
     methods.push_back({name, *std::move(graph)});
   }

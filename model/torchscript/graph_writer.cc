@@ -17,6 +17,7 @@
 #include "graft/model/constants.h"
 #include "graft/model/libtorch_operator.h"
 #include "graft/model/torchscript/canonical_forms.h"
+#include "graft/model/torchscript/hooks.h"
 #include "graft/model/torchscript/input_checks.h"
 #include "graft/model/torchscript/provenance.h"
 #include "graft/model/torchscript/quantized_functions.h"
@@ -91,13 +92,14 @@ class GraphWriter {
       return absl::FailedPreconditionError(
           "the inputs of a TorchScript method cannot be added to or removed");
     }
+    const std::vector<Value*> hooked = HookedInputs(graph);
     graph_->addInput("self")->setType(self_);
     for (size_t i = 0; i < inputs.size(); ++i) {
       const c10::Argument& parameter = signature.arguments()[i + 1];
       jit::Value* input = graph_->addInput(parameter.name())
                               ->setType(unshapedType(parameter.type()));
       values_[inputs[i]] = input;
-      const Type& type = inputs[i]->type();
+      const Type& type = hooked[i]->type();
       if (!type.dtype && !type.shape) continue;
       if (input->type()->kind() != c10::TypeKind::TensorType) {
         return absl::FailedPreconditionError(absl::StrCat(
@@ -220,6 +222,15 @@ class GraphWriter {
   }
 
   absl::Status WriteCall(const Node& node) {
+    // The module keeps its hooks, so the method passes their arguments on.
+    if (IsCallOfHooks(node)) {
+      for (const Value* result : node.results()) {
+        ABSL_ASSIGN_OR_RETURN(jit::Value * same,
+                              Write(node.arg(result->index() + 1), nullptr));
+        values_[result] = same;
+      }
+      return absl::OkStatus();
+    }
     ABSL_ASSIGN_OR_RETURN(jit::Node * call, InsertCallOf(node));
     WriteProvenance(node, *call);
     const c10::ArrayRef<jit::Value*> results = Unpack(node, *call);

@@ -28,8 +28,7 @@ bool IsData(const c10::IValue& value) {
   }
   if (IsContainer(value)) return std::ranges::all_of(Contents(value), IsData);
   // TorchScript would merge it with 0.0.
-  if (value.isDouble() && value.toDouble() == 0)
-    return !std::signbit(value.toDouble());
+  if (IsNegativeZero(value)) return false;
   return value.isNone() || value.isScalar() || value.isString() ||
          value.isDevice() || value.isEnum();
 }
@@ -118,6 +117,15 @@ c10::IValue WithContents(const c10::IValue& like,
   return object;
 }
 
+bool IsNegativeZero(const c10::IValue& value) {
+  if (value.isComplexDouble()) {
+    const c10::complex<double> number = value.toComplexDouble();
+    return IsNegativeZero(number.real()) || IsNegativeZero(number.imag());
+  }
+  return value.isDouble() && value.toDouble() == 0 &&
+         std::signbit(value.toDouble());
+}
+
 bool CanBeConstant(const c10::IValue& value) {
   if (!value.isObject()) return IsData(value);
   return !IsModule(value) &&
@@ -160,6 +168,12 @@ std::optional<std::pair<ScriptObject, std::string>> FindOwner(
     owner = owner->getSlot(*slot).toObject();
   }
   return std::pair(std::move(owner), std::move(names.back()));
+}
+
+bool HasMember(const ScriptObject& root, absl::string_view path) {
+  const auto found = FindOwner(root, path);
+  return found && (jit::Module(found->first).hasattr(found->second) ||
+                   found->first->type()->hasMethod(found->second));
 }
 
 const c10::IValue* AttributeReader::Find(const c10::ivalue::Object& object,

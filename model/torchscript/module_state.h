@@ -32,6 +32,9 @@ std::vector<c10::IValue> Contents(const c10::IValue& value);
 c10::IValue WithContents(const c10::IValue& like,
                          std::vector<c10::IValue> contents);
 
+// True for -0.0, and for a complex number that has it as a part.
+bool IsNegativeZero(const c10::IValue& value);
+
 // True if a graph can hold `value` as a constant, and be saved with it.
 bool CanBeConstant(const c10::IValue& value);
 // `value` as a constant holds it: without gradients, and without owning its
@@ -47,6 +50,9 @@ std::string JoinPath(absl::string_view parent, absl::string_view name);
 // The object that would hold the last name of the dotted `path`, and that name.
 std::optional<std::pair<ScriptObject, std::string>> FindOwner(
     const ScriptObject& root, absl::string_view path);
+
+// True if the dotted `path` names an attribute, a submodule or a method.
+bool HasMember(const ScriptObject& root, absl::string_view path);
 
 // Reads attributes by name in constant time. LibTorch searches a class's list,
 // which is quadratic over a Sequential. The classes must not change meanwhile.

@@ -40,7 +40,7 @@ absl::StatusOr<std::vector<const Node*>> AttributesOf(const Model& model) {
   return attributes;
 }
 
-// Finds each attribute its place in a copy of the original module.
+// Gives each attribute its place in a copy of the original module.
 class StateWriter {
  public:
   StateWriter(const ScriptObject& original, Storage storage)
@@ -150,11 +150,13 @@ absl::StatusOr<ScriptObject> WriteModule(const Model& model,
   StateWriter state(original, storage);
   ScriptObject module = state.Write(attributes, derived, classes);
 
+  NegativeZeros zeros;
   for (const Method& method : model.methods()) {
     const jit::Function& function = type->getMethod(method.name);
     const absl::StatusOr<ScriptGraph> graph = WriteMethod(
         method.graph, function.getSchema(), derived, state.placements(), types);
     if (!graph.ok()) return InContext("method " + method.name, graph.status());
+    zeros.MoveOutOf(**graph, *derived);
     classes.Define(*type, function, *graph);
   }
   std::vector<jit::Function*> unread = HooksOf(*type);
@@ -162,9 +164,12 @@ absl::StatusOr<ScriptObject> WriteModule(const Model& model,
     if (!IsCallable(*method)) unread.push_back(method);
   }
   for (jit::Function* function : unread) {
-    classes.Define(*type, *function, Specialize(BodyOf(*function)));
+    const ScriptGraph graph = Specialize(BodyOf(*function));
+    if (IsCallable(*function)) zeros.MoveOutOf(*graph, *derived);
+    classes.Define(*type, *function, graph);
   }
   classes.AttachHooks(*type);
+  zeros.SetIn(*module);
   return module;
 }
 

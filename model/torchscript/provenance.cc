@@ -12,7 +12,6 @@ namespace graft {
 namespace {
 
 constexpr char kScopePrefix[] = "graft_module::";
-constexpr char kFileName[] = "<graft layers, version 1>";
 
 // The text is the operator, then escaped fields that start like this.
 constexpr char kLayer[] = "layer ";
@@ -46,8 +45,8 @@ void WriteProvenance(const Node& from, jit::Node& to) {
     AppendField(text, kKey, key);
     AppendField(text, kValue, value);
   }
-  const jit::SourceRange range(std::make_shared<jit::Source>(text, kFileName),
-                               0, text.size());
+  const jit::SourceRange range(
+      std::make_shared<jit::Source>(text, kProvenanceFile), 0, text.size());
   to.setSourceRange(range);
   // In saved code, a call starts with the name of its function.
   if (to.kind() == c10::prim::CallFunction) {
@@ -59,7 +58,8 @@ Provenance ReadProvenance(const jit::Node& node) {
   const jit::SourceRange saved = node.sourceRange();
   const jit::SourceRange range =
       saved.findSourceRangeThatGenerated().value_or(saved);
-  if (!range.source() || range.source()->filename() != kFileName) return {};
+  if (!range.source() || range.source()->filename() != kProvenanceFile)
+    return {};
   const std::vector<std::string> fields =
       absl::StrSplit(range.source()->text_str().str(), '\t');
   // What the compiler adds on loading has the source text of a neighbour.

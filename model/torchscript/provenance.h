@@ -14,6 +14,9 @@
 
 namespace graft {
 
+// The name of the file that such source text claims to be from.
+inline constexpr char kProvenanceFile[] = "<graft layers, version 1>";
+
 jit::ScopePtr ModuleScope(absl::string_view path);
 // Empty for the root, and for a node with a scope of another kind.
 std::string ModulePathOf(jit::Node& node);

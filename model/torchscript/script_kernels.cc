@@ -13,6 +13,7 @@
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
 #include "graft/model/torchscript/graph_writer.h"
+#include "graft/model/torchscript/hooks.h"
 
 namespace graft {
 namespace {
@@ -37,6 +38,43 @@ absl::Status RunScript(Function function) {
 absl::Status CallMethod(const std::string& name, Stack& stack) {
   const c10::ClassTypePtr type = stack[0].toObjectRef().type();
   return RunScript([&] { type->getMethod(name).run(stack); });
+}
+
+c10::IValue Call(jit::Function& hook, Stack stack) {
+  hook.run(stack);
+  return stack.front();
+}
+
+// `stack` holds the module and then the inputs, which a hook may replace.
+absl::Status RunPreHooks(Stack& stack, BlockRunner) {
+  const c10::IValue module = stack[0];
+  stack.erase(stack.begin());
+  const c10::ClassTypePtr type = module.toObjectRef().type();
+  return RunScript([&] {
+    for (jit::Function* hook : type->getForwardPreHooks()) {
+      const c10::IValue result =
+          Call(*hook, {module, c10::ivalue::Tuple::create(stack)});
+      if (result.isNone()) continue;
+      stack = result.isTuple() ? result.toTupleRef().elements().vec()
+                               : Stack{result};
+    }
+  });
+}
+
+// `stack` holds the module, the output, which a hook may replace, and then the
+// inputs.
+absl::Status RunHooks(Stack& stack, BlockRunner) {
+  const c10::IValue module = stack[0];
+  const c10::IValue inputs =
+      c10::ivalue::Tuple::create(Stack(stack.begin() + 2, stack.end()));
+  stack = {stack[1]};
+  const c10::ClassTypePtr type = module.toObjectRef().type();
+  return RunScript([&] {
+    for (jit::Function* hook : type->getForwardHooks()) {
+      c10::IValue result = Call(*hook, {module, inputs, stack[0]});
+      if (!result.isNone()) stack[0] = std::move(result);
+    }
+  });
 }
 
 Kernel ObjectKernel(absl::string_view target, const std::string& name) {
@@ -99,6 +137,9 @@ absl::StatusOr<Kernel> ScriptKernel(const Node& node, const TypeTable& types) {
     return [](Stack& stack, BlockRunner) {
       return absl::InvalidArgumentError(stack[0].toStringRef());
     };
+  }
+  if (IsCallOfHooks(node)) {
+    return Kernel(target == kForwardHooks ? RunHooks : RunPreHooks);
   }
   if (!IsScriptPrimitive(node) || target == "prim.If" ||
       target == "prim.Loop") {

@@ -1,5 +1,7 @@
 #include "graft/model/torchscript/script_module.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -7,17 +9,27 @@
 #include "graft/model/exceptions.h"
 #include "graft/model/torchscript/module_state.h"
 #include "graft/model/torchscript/module_writer.h"
+#include "graft/model/torchscript/offers.h"
 #include "graft/model/torchscript/script_source.h"
 
 namespace graft {
 namespace {
 
-// The modules whose `training` attribute is not `training`.
-std::vector<ScriptObject> InOtherMode(const ScriptObject& root, bool training) {
+// The modules whose `training` attribute is not `training`, but for those at
+// or below the paths in `keep`.
+std::vector<ScriptObject> InOtherMode(const ScriptObject& root, bool training,
+                                      absl::Span<const std::string> keep) {
+  std::vector<ScriptObject> kept;
+  for (const std::string& path : keep) {
+    if (const auto found = FindOwner(root, path + ".training")) {
+      std::ranges::copy(ModulesOf(found->first), std::back_inserter(kept));
+    }
+  }
   std::vector<ScriptObject> modules = ModulesOf(root);
   std::erase_if(modules, [&](const ScriptObject& module) {
     const c10::IValue flag = jit::Module(module).attr("training", training);
-    return !flag.isBool() || flag.toBool() == training;
+    return !flag.isBool() || flag.toBool() == training ||
+           std::ranges::count(kept, module) > 0;
   });
   return modules;
 }
@@ -26,8 +38,10 @@ std::vector<ScriptObject> InOtherMode(const ScriptObject& root, bool training) {
 
 absl::StatusOr<Model> ModelFromModule(const jit::Module& module,
                                       Storage storage) {
-  return CatchExceptions(
-      [&] { return ScriptSource::Read(module, storage, {}); });
+  return CatchExceptions([&] {
+    return ScriptSource::Read(module, storage,
+                              {.offers = OffersOf(module._ivalue())});
+  });
 }
 
 absl::StatusOr<jit::Module> ModuleFromModel(const Model& model,
@@ -51,19 +65,31 @@ absl::Status EditAsModule(
     ABSL_ASSIGN_OR_RETURN(module, edit(module));
     ABSL_ASSIGN_OR_RETURN(
         Model edited,
-        ScriptSource::Read(module, Storage::kShare, source->extra_files()));
+        ScriptSource::Read(module, Storage::kShare, source->heritage()));
     edited.set_sample_inputs(model.sample_inputs());
     model = std::move(edited);
     return absl::OkStatus();
   });
 }
 
-absl::StatusOr<int> SetScriptTraining(Model& model, bool training) {
+std::vector<std::string> OfferedMembers(const Model& model) {
+  const absl::StatusOr<const ScriptSource*> source = ScriptSource::Of(model);
+  if (!source.ok()) return {};
+  std::vector<std::string> offers = (*source)->heritage().offers;
+  std::erase_if(offers, [&](const std::string& path) {
+    return !HasMember((*source)->module(), path);
+  });
+  return offers;
+}
+
+absl::StatusOr<int> SetScriptTraining(Model& model, bool training,
+                                      absl::Span<const std::string> keep) {
   ABSL_ASSIGN_OR_RETURN(const ScriptSource* source, ScriptSource::Of(model));
-  if (InOtherMode(source->module(), training).empty()) return 0;
+  if (InOtherMode(source->module(), training, keep).empty()) return 0;
   int changed = 0;
   ABSL_RETURN_IF_ERROR(EditAsModule(model, [&](jit::Module& module) {
-    for (const ScriptObject& other : InOtherMode(module._ivalue(), training)) {
+    for (const ScriptObject& other :
+         InOtherMode(module._ivalue(), training, keep)) {
       other->setAttr("training", training);
       ++changed;
     }

@@ -4,9 +4,13 @@
 #ifndef GRAFT_MODEL_TORCHSCRIPT_SCRIPT_MODULE_H_
 #define GRAFT_MODEL_TORCHSCRIPT_SCRIPT_MODULE_H_
 
+#include <string>
+#include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "graft/model/model.h"
 #include "graft/model/torchscript/storage.h"  // IWYU pragma: export
 
@@ -32,11 +36,18 @@ absl::Status EditAsModule(
     absl::FunctionRef<absl::StatusOr<torch::jit::Module>(torch::jit::Module&)>
         edit);
 
+// The dotted names of what a TorchScript `model` offers besides `forward`: its
+// other methods, and the attributes and submodules that no method reads. Empty
+// for a model of another format.
+std::vector<std::string> OfferedMembers(const Model& model);
+
 // Sets the `training` attribute of each module of a TorchScript `model` that
 // has one, and returns how many changed. Scripted code reads that attribute;
 // traced and frozen code has the mode in its arguments, which SetMode() covers
-// as well. If any changed, pointers into the graphs are void.
-absl::StatusOr<int> SetScriptTraining(Model& model, bool training);
+// as well. The submodules in `keep` stay as they are. If any changed, pointers
+// into the graphs are void.
+absl::StatusOr<int> SetScriptTraining(Model& model, bool training,
+                                      absl::Span<const std::string> keep = {});
 
 }  // namespace graft
 

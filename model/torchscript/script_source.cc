@@ -2,42 +2,20 @@
 
 #include <algorithm>
 #include <memory>
-#include <ostream>
-#include <streambuf>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
-#include "graft/model/io/atomic_file.h"
 #include "graft/model/torchscript/graph_reader.h"
 #include "graft/model/torchscript/module_state.h"
 #include "graft/model/torchscript/module_writer.h"
+#include "graft/model/torchscript/script_archive.h"
 #include "graft/model/torchscript/script_kernels.h"
 
 namespace graft {
 namespace {
-
-// Keeps the first error to itself: LibTorch's archive writer ends the process
-// if a write fails in its destructor.
-class FileBuffer : public std::streambuf {
- public:
-  explicit FileBuffer(AtomicFile& file) : file_(file) {}
-
-  const absl::Status& status() const { return status_; }
-
- protected:
-  std::streamsize xsputn(const char* bytes, std::streamsize size) override {
-    if (status_.ok())
-      status_ = file_.Append({bytes, static_cast<size_t>(size)});
-    return size;
-  }
-
- private:
-  AtomicFile& file_;
-  absl::Status status_;
-};
 
 // Looks at the elements of a container rather than at its tag, which a tensor
 // file does not record.
@@ -73,13 +51,12 @@ bool IsOfType(const c10::IValue& value, const c10::Type& type) {
 }  // namespace
 
 absl::StatusOr<Model> ScriptSource::Read(const jit::Module& module,
-                                         Storage storage,
-                                         jit::ExtraFilesMap extra_files,
+                                         Storage storage, Heritage heritage,
                                          Code code) {
   auto source = std::make_shared<ScriptSource>();
   StateCopier copier(storage);
   source->module_ = copier.Copy(module._ivalue()).toObject();
-  source->extra_files_ = std::move(extra_files);
+  source->heritage_ = std::move(heritage);
   ABSL_ASSIGN_OR_RETURN(
       std::vector<Method> methods,
       ReadMethods(source->module_, code, copier, source->types_));
@@ -97,12 +74,8 @@ absl::Status ScriptSource::Write(const Model& model,
   return CatchExceptions([&]() -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(ScriptObject module,
                           WriteModule(model, module_, types_, Storage::kShare));
-    ABSL_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
-    FileBuffer buffer(file);
-    std::ostream stream(&buffer);
-    jit::Module(std::move(module)).save(stream, extra_files_);
-    ABSL_RETURN_IF_ERROR(buffer.status());
-    return file.Commit();
+    return SaveArchive(jit::Module(std::move(module)), heritage_.extra_files,
+                       path);
   });
 }
 

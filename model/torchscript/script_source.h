@@ -2,6 +2,7 @@
 #define GRAFT_MODEL_TORCHSCRIPT_SCRIPT_SOURCE_H_
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "graft/model/model.h"
@@ -17,16 +18,21 @@ namespace graft {
 // files.
 class ScriptSource : public Source {
  public:
+  // What passes unchanged from a file to each model that is made of it.
+  struct Heritage {
+    jit::ExtraFilesMap extra_files = {};
+    std::vector<std::string> offers = {};  // See OffersOf().
+  };
+
   // A model of `module` with a source of this kind. May throw.
   static absl::StatusOr<Model> Read(const jit::Module& module, Storage storage,
-                                    jit::ExtraFilesMap extra_files,
-                                    Code code = Code::kAny);
+                                    Heritage heritage, Code code = Code::kAny);
   // The source of `model`, which must be a TorchScript model.
   static absl::StatusOr<const ScriptSource*> Of(const Model& model);
 
   const ScriptObject& module() const { return module_; }
   const TypeTable& types() const { return types_; }
-  const jit::ExtraFilesMap& extra_files() const { return extra_files_; }
+  const Heritage& heritage() const { return heritage_; }
 
   Format format() const override { return Format::kTorchScript; }
   absl::Status Write(const Model& model,
@@ -38,7 +44,7 @@ class ScriptSource : public Source {
  private:
   ScriptObject module_;
   TypeTable types_;
-  jit::ExtraFilesMap extra_files_;
+  Heritage heritage_;
 };
 
 }  // namespace graft

@@ -5,10 +5,13 @@
 #include <ATen/core/ivalue.h>
 
 #include <cstdint>
+#include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "graft/model/torchscript/jit.h"
 
 namespace graft {
 
@@ -26,6 +29,20 @@ class SignedZeros {
   absl::flat_hash_map<std::tuple<at::ScalarType, int64_t, uint64_t>,
                       std::vector<at::Tensor>>
       admitted_;
+};
+
+// The same goes for numbers, but not for attributes. This moves the constants
+// that are -0.0 into attributes of one class.
+class NegativeZeros {
+ public:
+  // Makes `method`, a method of `owner` that is yet to be run, read them from
+  // attributes that this adds to `owner`.
+  void MoveOutOf(jit::Graph& method, c10::ClassType& owner);
+  // Gives those attributes their values in `module`, an instance of `owner`.
+  void SetIn(c10::ivalue::Object& module) const;
+
+ private:
+  std::vector<std::pair<std::string, c10::IValue>> attributes_;
 };
 
 }  // namespace graft

@@ -12,7 +12,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
+#include "graft/ir/limits.h"
 #include "graft/model/torchscript/class_factory.h"
 #include "graft/model/torchscript/module_state.h"
 #include "graft/model/torchscript/provenance.h"
@@ -78,6 +80,11 @@ std::optional<jit::Stack> Evaluate(jit::Node& node) {
       (node.kind() == aten::__getitem__ || node.kind() == prim::TupleIndex ||
        node.kind() == aten::len);
   if (!looks_up) {
+    // A list is no constant, however long it would take to build.
+    if (node.outputs().size() == 1 &&
+        node.output()->type()->kind() == c10::TypeKind::ListType) {
+      return std::nullopt;
+    }
     const c10::FunctionSchema* schema = FullSchema(node);
     if (schema == nullptr || schema->is_vararg() || schema->is_mutable() ||
         node.getOperator().isC10Op() || node.outputs().empty() ||
@@ -185,6 +192,10 @@ class Specializer {
   }
 
   ScriptValues Emit(jit::Node& node, Frame& frame) {
+    // Each level of calls can double the code.
+    TORCH_CHECK(++emitted_ <= kMaxNodes,
+                "with its calls inlined, a method has more than ", kMaxNodes,
+                " nodes");
     if (node.kind() == prim::CallFunction) return CallFunction(node, frame);
     ScriptValues inputs = FindAll(node.inputs(), frame);
     if (std::optional<ScriptValues> results = Shortcut(node, inputs, frame)) {
@@ -374,8 +385,69 @@ class Specializer {
     return Inline(*callee.function(), arguments, frame.graph, frame.path);
   }
 
+  // The `container[key]` that gave `value`, if that is to be expanded.
+  jit::Node* IndexBehind(jit::Value& value) const {
+    jit::Node* node = value.node();
+    while (node->kind() == prim::unchecked_cast) node = node->input()->node();
+    return options_.expand_containers &&
+                   node->kind() == prim::ModuleContainerIndex
+               ? node
+               : nullptr;
+  }
+
+  std::optional<ScriptValues> CallElement(jit::Node& call, jit::Node& index,
+                                          const ScriptValues& inputs,
+                                          Frame& frame) {
+    const auto* type = index.input(0)->type()->castRaw<c10::ClassType>();
+    std::vector<std::string> names;
+    for (size_t slot = 0; type != nullptr && slot < type->numAttributes();
+         ++slot) {
+      if (type->getAttribute(slot)->is_module()) {
+        names.push_back(type->getAttributeName(slot));
+      }
+    }
+    if (names.empty()) return std::nullopt;
+    // Like the container, this raises for a key that it lacks.
+    jit::Value* key = index.input(1);
+    jit::Value* name = key->type() == c10::StringType::get()
+                           ? key
+                           : frame.graph.insert(aten::str, {key});
+    jit::Value* position = frame.graph.insert(
+        aten::index, {frame.graph.insertConstant(names), name});
+    const auto call_element = [&](int64_t element) {
+      ScriptValues arguments = inputs;
+      arguments[0] = frame.graph.insertGetAttr(index.input(0), names[element]);
+      NoteAttribute(*arguments[0]->node());
+      return CallMethod(call, arguments, frame).value()[0];
+    };
+    return ScriptValues{Bisect(position, 0, std::ssize(names),
+                               unshapedType(call.output()->type()),
+                               call_element)};
+  }
+
+  // What `emit` gives for `position`, which is from `begin` to before `end`.
+  static jit::Value* Bisect(jit::Value* position, int64_t begin, int64_t end,
+                            const c10::TypePtr& type,
+                            absl::FunctionRef<jit::Value*(int64_t)> emit) {
+    if (end - begin == 1) return emit(begin);
+    jit::Graph& graph = *position->owningGraph();
+    const int64_t middle = (begin + end) / 2;
+    jit::Node* branch = graph.insertNode(
+        graph.create(prim::If, {graph.insert(aten::lt, {position, middle})}));
+    for (const auto& [from, to] :
+         {std::pair(begin, middle), std::pair(middle, end)}) {
+      jit::Block* block = branch->addBlock();
+      const jit::WithInsertPoint inside(block);
+      block->registerOutput(Bisect(position, from, to, type, emit));
+    }
+    return branch->output()->setType(type);
+  }
+
   std::optional<ScriptValues> CallMethod(jit::Node& call, ScriptValues& inputs,
                                          Frame& frame) {
+    if (jit::Node* index = IndexBehind(*inputs[0])) {
+      return CallElement(call, *index, inputs, frame);
+    }
     const auto found = modules_.find(inputs[0]);
     const Module module =
         found == modules_.end() ? Module{frame.path, {}} : found->second;
@@ -400,6 +472,7 @@ class Specializer {
                       jit::Value*>
       copied_constants_;
   absl::flat_hash_map<std::pair<const jit::Graph*, bool>, jit::Value*> flags_;
+  size_t emitted_ = 0;
   bool has_autocast_ = false;
 };
 

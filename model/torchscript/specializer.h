@@ -14,6 +14,9 @@ struct SpecializeOptions {
   bool inline_flags = false;
   // Attributes that may be assigned, and so are exempt from both.
   ClassSlots assignable = {};
+  // Whether a call of an element of a ModuleList or ModuleDict that is chosen
+  // at run time becomes branches, each with the code of one element.
+  bool expand_containers = false;
 };
 
 // A copy of `method` with its calls inlined, and without what constants decide:

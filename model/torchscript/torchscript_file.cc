@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "graft/model/exceptions.h"
+#include "graft/model/torchscript/offers.h"
 #include "graft/model/torchscript/script_source.h"
 
 namespace graft {
@@ -44,7 +45,9 @@ absl::StatusOr<Model> LoadTorchScript(const std::string& path) {
   absl::StatusOr<Model> model = CatchExceptions([&] {
     jit::ExtraFilesMap extra_files = NamesOfExtraFiles(path);
     const jit::Module module = jit::load(path, std::nullopt, extra_files);
-    return ScriptSource::Read(module, Storage::kShare, std::move(extra_files));
+    return ScriptSource::Read(
+        module, Storage::kShare,
+        {std::move(extra_files), OffersOf(module._ivalue())});
   });
   if (!model.ok()) return Explain(model.status());
   return model;

@@ -1,6 +1,8 @@
 // graft optimize and graft freeze, which differ in the switch to eval mode.
 
 #include <algorithm>
+#include <iterator>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,18 +11,31 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "graft/freezing/freeze.h"
-#include "graft/freezing/mode/model_mode.h"
 #include "graft/ir/status.h"
 #include "graft/model/model_file.h"
+#include "graft/model/torchscript/script_module.h"
 #include "graft/runtime/agreement.h"
 #include "graft/runtime/interpreter.h"
+#include "graft/tools/graft/eval_mode/eval_mode.h"
 #include "graft/tools/graft/models/model_call.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
 namespace graft::cli {
 namespace {
+
+// cuDNN's operators cannot run here, so they go in after the check.
+constexpr FrozenPass kCudnnPass = FrozenPass::kFuseCudnnConvRelu;
+
+absl::Status FuseCudnn(Model& model, FoldReport& report) {
+  ABSL_ASSIGN_OR_RETURN(FoldReport fused, RunFrozenPass(kCudnnPass, model));
+  if (!fused.fired.empty()) Warn("the calls of cuDNN cannot be checked here");
+  report.fired.merge(fused.fired);
+  std::ranges::move(fused.refusals, std::back_inserter(report.refusals));
+  return absl::OkStatus();
+}
 
 std::vector<std::string> PassNames() {
   std::vector<std::string> names;
@@ -44,14 +59,20 @@ void ReportFolds(const FoldReport& report, bool explain, Output output) {
   for (const auto& [rule, layer, reason] : report.refusals) {
     declined.push_back({{"rule", rule}, {"layer", layer}, {"reason", reason}});
     rows.push_back({rule, layer, reason});
-    // Unlike a declined fold, a doubt about the mode may change the results.
-    if (!explain && !FrozenPassFromName(rule))
-      Warn(absl::StrCat(layer, ": ", reason));
   }
   if (report.refusals.empty()) return;
   output.text += explain ? absl::StrCat("\n", FormatTable(rows), "\n")
                          : absl::StrCat(report.refusals.size(),
                                         " declined; --explain says why\n");
+}
+
+void ReportDropped(std::vector<std::string> offered,
+                   const std::vector<std::string>& kept, Output output) {
+  for (const std::string& name : kept) std::erase(offered, name);
+  output.json["dropped"] = offered;
+  if (offered.empty()) return;
+  absl::StrAppend(&output.text, "dropped ",
+                  Printable(absl::StrJoin(offered, ", ")), "\n");
 }
 
 class FreezeCommand : public Command {
@@ -60,8 +81,9 @@ class FreezeCommand : public Command {
 
   Description Describe() override {
     std::vector<Option> options = call_.Describe(
-        {{"-o,--output", &output_path_, "Where to save the result", "FILE",
-          /*required=*/true},
+        {Writes(Content::kModel, {"-o,--output", &output_path_,
+                                  "Where to save the result", "FILE",
+                                  /*required=*/true}),
          {"--preserve", &preserve_, "Keep this attribute, submodule or method",
           "NAME"},
          {"--explain", &explain_, "Say why each declined fold was declined"},
@@ -76,6 +98,11 @@ class FreezeCommand : public Command {
           false,
           {"cpu", "cuda"}}});
     if (to_eval_mode_) {
+      options.push_back(
+          {"--drop", &drop_,
+           "Leave out this method, or this attribute or submodule "
+           "that no method reads",
+           "NAME"});
       return {"optimize", "Switch to eval mode, freeze, fold, check and save",
               "graft optimize model.pt2 -o model.opt.pt2 --explain",
               std::move(options)};
@@ -88,9 +115,12 @@ class FreezeCommand : public Command {
   }
 
   absl::Status Run(Output output) override {
-    ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(call_.path));
+    ABSL_ASSIGN_OR_RETURN(Model model, call_.Load());
     ABSL_ASSIGN_OR_RETURN(const std::optional<Values> inputs,
                           call_.FindInputs(model));
+    if (to_eval_mode_) {
+      ABSL_RETURN_IF_ERROR(SwitchToEvalMode(call_.path, model, output));
+    }
     ABSL_RETURN_IF_ERROR(
         InContext(call_.path, Transform(model, inputs, output)));
     ABSL_RETURN_IF_ERROR(SaveModel(model, output_path_));
@@ -99,13 +129,23 @@ class FreezeCommand : public Command {
   }
 
  private:
+  bool fuses_cudnn() const {
+    return target_ == "cuda" && !no_fold_ &&
+           std::ranges::count(skip_, FrozenPassName(kCudnnPass)) == 0;
+  }
+
   FreezeOptions Options(const std::optional<Values>& inputs) const {
     FreezeOptions options = {
         .preserve = preserve_,
         .fold = !no_fold_,
-        .folds = {.optimize_numerics = !exact_, .example_inputs = inputs}};
+        .folds = {.optimize_numerics = !exact_,
+                  .target = target_ == "cuda" ? Target::kCuda : Target::kCpu,
+                  .example_inputs = inputs,
+                  .round_half_weights = inputs.has_value()},
+        .drop = drop_};
     for (const std::string& name : skip_)
       options.folds.skip.push_back(*FrozenPassFromName(name));
+    options.folds.skip.push_back(kCudnnPass);
     return options;
   }
 
@@ -120,33 +160,28 @@ class FreezeCommand : public Command {
     if (!no_verify_ && inputs) {
       ABSL_ASSIGN_OR_RETURN(original, model.Clone());
     }
-    FreezeOptions options = Options(inputs);
+    const FreezeOptions options = Options(inputs);
+    const std::vector<std::string> offered = OfferedMembers(model);
     ABSL_ASSIGN_OR_RETURN(FoldReport report,
                           to_eval_mode_ ? OptimizeForInference(model, options)
                                         : Freeze(model, options));
     std::optional<Agreement> agreement;
     if (original) {
-      ABSL_ASSIGN_OR_RETURN(agreement, Check(*original, model, *inputs));
+      ABSL_ASSIGN_OR_RETURN(agreement,
+                            CompareModels(*original, model, *inputs));
     }
-    // cuDNN's operators cannot run here, so they go in after the check.
-    if (target_ == "cuda" && !no_fold_) {
-      options.folds.target = Target::kCuda;
-      ABSL_ASSIGN_OR_RETURN(FoldReport fused,
-                            RunFrozenPasses(model, options.folds));
-      fused.fired.merge(report.fired);
-      report = std::move(fused);
-      Warn("the rewrites for CUDA are unchecked");
+    if (fuses_cudnn()) {
+      ABSL_RETURN_IF_ERROR(FuseCudnn(model, report));
+    }
+    // The command's own switch came first, and the library's found it done.
+    for (const auto& [rule, calls] :
+         output.json.value("switched", nlohmann::ordered_json::object())
+             .get<std::map<std::string, int>>()) {
+      report.fired[rule] += calls;
     }
     ReportFolds(report, explain_, output);
+    ReportDropped(offered, OfferedMembers(model), output);
     return ReportCheck(agreement, output);
-  }
-
-  absl::StatusOr<Agreement> Check(Model& original, const Model& result,
-                                  const Values& inputs) const {
-    if (to_eval_mode_) {
-      ABSL_RETURN_IF_ERROR(SetMode(Mode::kEval, original).status());
-    }
-    return CompareModels(original, result, inputs);
   }
 
   absl::Status ReportCheck(const std::optional<Agreement>& agreement,
@@ -171,6 +206,7 @@ class FreezeCommand : public Command {
   ModelCall call_;
   std::string output_path_;
   std::vector<std::string> preserve_;
+  std::vector<std::string> drop_;
   std::vector<std::string> skip_;
   std::string target_ = "cpu";
   bool explain_ = false;
