@@ -85,7 +85,9 @@ def _failure(path: Path, calls: list[_Call]) -> str:
             actual = (getattr(model, call.method) if call.method else model)(*copy.deepcopy(inputs))
             if _pytree.tree_structure(actual) != _pytree.tree_structure(expected):
                 return "the outputs have another structure"
-            if wrong := list(values.differences(expected, actual, call.tolerance, "outputs")):
+            if wrong := list(
+                values.differences(expected, actual, values.tolerance_of(call), "outputs")
+            ):
                 return "; ".join(wrong)
     except Exception as error:
         return f"{type(error).__name__}: {error}"

@@ -49,6 +49,7 @@ conformance_test(
         "differential_test.cc",
         "every_pass_test.cc",
     ],
+    visibility = ["//runtime/tuned/tests:__pkg__"],
     deps = [
         ":random_network",
         ":steps",

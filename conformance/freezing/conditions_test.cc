@@ -15,6 +15,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/substitute.h"
 #include "graft/freezing/freeze.h"
 #include "graft/ir/testing.h"
 #include "graft/ir/text.h"
@@ -199,6 +200,56 @@ TEST(ConditionsTest, ALazilyNegatedWeightKeepsItsSign) {
   ASSERT_OK_AND_ASSIGN(const Agreement agreement,
                        CompareModels(Build(kBody), model, {x, x}));
   EXPECT_EQ(agreement.mismatch, "");
+}
+
+TEST(ConditionsTest, ALongChainIsFoldedAtOnceAndRoundedOnce) {
+  constexpr int kLength = 2000;
+  std::string body = "%y0 = aten.conv2d(%x, %w)\n";
+  double scale = 1;
+  for (int i = 1; i <= kLength; ++i, scale *= 1.001F) {
+    absl::StrAppend(&body, "%s", i, " = aten.mul(%y", i - 1, ", 1.001) %y", i,
+                    " = aten.add(%s", i, ", 0.01)\n");
+  }
+  Model model = Build(absl::StrCat(body, "return %y", kLength));
+  ASSERT_OK_AND_ASSIGN(FoldReport report, Freeze(model));
+  EXPECT_EQ(report.fired["fold_conv_mul_or_div"], kLength);
+  EXPECT_EQ(report.fired["fold_conv_add_or_sub"], kLength);
+  const Node& conv = *model.graph().outputs()[0].value()->node();
+  EXPECT_TRUE(
+      AttributeValue(*conv.arg("weight").value())
+          ->toTensor()
+          .equal(Constants()["w"].to(at::kDouble).mul(scale).to(at::kFloat)));
+}
+
+TEST(ConditionsTest, TheInnermostAutocastRegionDecides) {
+  for (const auto& [outer, inner] :
+       {std::pair("True", "False"), std::pair("False", "True")}) {
+    Model model = Build(absl::Substitute(
+        R"(%a = higher_order.wrap_with_autocast("cpu", bf16, $0, True) {
+             %b = higher_order.wrap_with_autocast("cpu", bf16, $1, True) {
+               %c = aten.conv2d(%x, %w)
+               %y = aten.mul(%c, 0.5)
+               return %y
+             }
+             return %b
+           }
+           return %a)",
+        outer, inner));
+    ASSERT_OK(Freeze(model));
+    EXPECT_EQ(Calls(model, "aten.mul"), std::string(inner) == "True" ? 1 : 0);
+  }
+}
+
+TEST(ConditionsTest, AReturnedConstantMayComeBackAsAWrittenInput) {
+  Model model = Build(R"(%written = aten.add_(%any, 1)
+                         %twice = aten.mul(%vector, 2)
+                         %y = aten.add(%x, %twice)
+                         return %y, %vector)");
+  Node* vector = model.graph().FindValue("vector")->node();
+  model.graph().SetAttribute(
+      vector, {Attribute::Role::kConstant, vector->attribute().payload});
+  ASSERT_OK(Freeze(model));
+  EXPECT_EQ(Calls(model, "aten.mul"), 1);
 }
 
 TEST(ConditionsTest, CudnnAddsNoNumber) {

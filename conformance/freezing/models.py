@@ -52,7 +52,7 @@ def half_conv_float_bn(statistics: str) -> Example:
     return _half_then_float(conv_bn(statistics=statistics))
 
 
-def half_linear_float_bn(rank: int, tracked: bool) -> Example:
+def half_linear_float_bn(rank: int, tracked: bool = True) -> Example:
     return _half_then_float(linear_bn(rank, tracked))
 
 

@@ -38,6 +38,12 @@ def freeze(trial: Trial, action: Message) -> None:
         model.subject = frozen
 
 
+@step("optimize")
+def optimize(trial: Trial, _action: Message) -> None:
+    trial.model.eager.eval()
+    trial.model.subject = None
+
+
 @step("frozen_pass")
 def frozen_pass(trial: Trial, action: Message) -> None:
     if not has_passes(trial, action.cuda):

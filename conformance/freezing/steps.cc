@@ -37,6 +37,17 @@ absl::Status TakeFreeze(Trial& trial, const FreezeStep& step) {
   return absl::OkStatus();
 }
 
+absl::Status TakeOptimize(Trial& trial, const OptimizeStep& step) {
+  FreezeOptions options = {.folds = OptionsFor(/*cuda=*/false)};
+  if (step.example_inputs()) {
+    ABSL_ASSIGN_OR_RETURN(options.folds.example_inputs, trial.inputs());
+  }
+  ABSL_ASSIGN_OR_RETURN(Model * model, trial.model());
+  ABSL_ASSIGN_OR_RETURN(trial.State<FoldReport>(),
+                        OptimizeForInference(*model, options));
+  return absl::OkStatus();
+}
+
 absl::Status TakeFrozenPass(Trial& trial, const FrozenPassStep& step) {
   const std::optional<FrozenPass> pass = FrozenPassFromName(step.name());
   if (step.has_name() && !pass.has_value()) {
@@ -83,6 +94,7 @@ absl::Status CheckConstant(Trial& trial, const ConstantStep& step) {
 
 const bool kRegistered =
     RegisterStep(freeze, Role::kAction, TakeFreeze) &&
+    RegisterStep(optimize, Role::kAction, TakeOptimize) &&
     RegisterStep(frozen_pass, Role::kAction, TakeFrozenPass) &&
     RegisterStep(refused, Role::kCheck, CheckRefusal) &&
     RegisterStep(constant, Role::kCheck, CheckConstant);

@@ -10,13 +10,18 @@ graft_proto_library(
 
 conformance_test(
     name = "mode_test",
-    srcs = ["steps.cc"],
+    srcs = [
+        "evidence_test.cc",
+        "steps.cc",
+    ],
     deps = [
         ":steps_proto",
         "//freezing/mode:model_mode",
+        "//ir:text",
         "//model:constants",
         "//model:model_file",
         "//model/torchscript:script_module",
+        "//rewriter:mode",
         "//runtime:interpreter",
         "//third_party:torchscript",
     ],

@@ -56,6 +56,55 @@ class Noise(nn.Module):
         return x + torch.randn_like(x)
 
 
+class UnreadNoise(nn.Module):
+    """As in wav2vec2, whose layers are skipped at random in train mode only."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        torch.rand([])
+        return x * 2
+
+
+class FixedNorm(nn.Module):
+    batch_statistics: torch.jit.Final[bool]
+
+    def __init__(self, batch_statistics: bool) -> None:
+        super().__init__()
+        self.batch_statistics = batch_statistics
+        self.running_mean = nn.Buffer(torch.randn(3))
+        self.running_var = nn.Buffer(torch.rand(3) + 0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        mean, variance = self.running_mean, self.running_var
+        return functional.batch_norm(x, mean, variance, None, None, self.batch_statistics, 0.0)
+
+
+class StochasticDepth(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            return x * x.new_empty(x.size(0), 1, 1, 1).bernoulli_(0.5) / 0.5
+        return x
+
+
+class MovingAverage(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.average = nn.Buffer(torch.zeros(4))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training:
+            self.average.mul_(0.9).add_(x.detach().mean([0, 1, 2]), alpha=0.1)
+        return x - self.average
+
+
+class Counter(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls = nn.Buffer(torch.zeros(1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.calls.add_(1)
+
+
 def _batch_norm(**options: Any) -> nn.Module:
     return nn.BatchNorm2d(3, **({"eps": 0.02, "momentum": 0.3} | options))
 
@@ -83,7 +132,17 @@ _LAYERS: dict[str, Callable[[], nn.Module]] = {
     "multihead": lambda: MultiheadAttention(need_weights=False),
     "multihead_with_weights": lambda: MultiheadAttention(need_weights=True),
     "always_dropout": lambda: nn.Sequential(nn.Dropout(0.3), AlwaysDropout()),
+    "lone_dropout": AlwaysDropout,
+    "always_batch_statistics": lambda: FixedNorm(batch_statistics=True),
+    "frozen_statistics": lambda: FixedNorm(batch_statistics=False),
     "noise": Noise,
+    "unread_noise": UnreadNoise,
+    "spectral_norm": lambda: nn.utils.parametrizations.spectral_norm(nn.Conv2d(3, 3, 1)),
+    "stochastic_depth": lambda: nn.Sequential(nn.Dropout(0.3), StochasticDepth()),
+    "lone_stochastic_depth": StochasticDepth,
+    "moving_average": lambda: nn.Sequential(nn.Dropout(0.3), MovingAverage()),
+    "dropout_and_noise": lambda: nn.Sequential(nn.Dropout(0.3), Noise()),
+    "dropout_and_counter": lambda: nn.Sequential(nn.Dropout(0.3), Counter()),
 }
 
 
@@ -91,6 +150,12 @@ def layer(kind: str, train: bool = True) -> Built:
     module = nn.Sequential(nn.Softsign(), _LAYERS[kind]())
     fixtures.randomize_batch_norms(module)
     return module.train(train), (torch.randn(2, 3, 2, 4),)
+
+
+def traced_in_script() -> Built:
+    inputs = (torch.randn(2, 3, 2, 4),)
+    traced = torch.jit.trace(_batch_norm(), inputs, check_trace=False)
+    return nn.Sequential(nn.Dropout(0.3), traced), inputs
 
 
 def original_dropout(inplace: bool) -> Built:

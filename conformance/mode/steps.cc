@@ -19,13 +19,13 @@
 namespace graft::conformance {
 namespace {
 
-constexpr double kTolerance = 1e-5;
-
 absl::Status SwitchMode(Trial& trial, const ModeStep& step) {
   ABSL_ASSIGN_OR_RETURN(Model * model, trial.model());
   ABSL_ASSIGN_OR_RETURN(
       const ModeReport report,
-      SetMode(step.train() ? Mode::kTrain : Mode::kEval, *model));
+      SetMode(step.train() ? Mode::kTrain : Mode::kEval, *model,
+              {.keep = {step.keep().begin(), step.keep().end()},
+               .ask = step.ask()}));
   int index = 0;
   for (const Refusal& warning : report.warnings) {
     const std::string text = absl::StrCat(warning.layer, ": ", warning.reason);
@@ -45,12 +45,12 @@ absl::Status CheckBuffer(const Model& model, const std::string& name,
                           ModuleFromModel(model));
     for (const auto& buffer : module.named_buffers()) {
       if (buffer.name != name) continue;
-      return ExpectClose(name, {expected}, {buffer.value}, kTolerance);
+      return ExpectClose(name, {expected}, {buffer.value});
     }
   }
   for (const Node* node : model.graph().NodesWithTarget(name)) {
     if (const c10::IValue* actual = AttributeValue(*node->result())) {
-      return ExpectClose(name, {expected}, {*actual}, kTolerance);
+      return ExpectClose(name, {expected}, {*actual});
     }
   }
   return Mismatch("the model has no " + name);
@@ -68,8 +68,7 @@ absl::Status CallSeeded(Trial& trial, const SeededCallStep&) {
                           trial.TakeValue("outputs"));
     ABSL_ASSIGN_OR_RETURN(const Values actual,
                           interpreter.Run(DeepCopy(inputs)));
-    ABSL_RETURN_IF_ERROR(
-        ExpectClose("results", {expected}, actual, kTolerance));
+    ABSL_RETURN_IF_ERROR(ExpectClose("results", {expected}, actual));
   }
   ABSL_ASSIGN_OR_RETURN(const c10::IValue buffers, trial.TakeValue("buffers"));
   for (const auto& buffer : buffers.toGenericDict()) {

@@ -10,7 +10,10 @@ graft_proto_library(
 
 conformance_test(
     name = "module_freezing_test",
-    srcs = ["steps.cc"],
+    srcs = [
+        "sharing_test.cc",
+        "steps.cc",
+    ],
     deps = [
         ":steps_proto",
         "//freezing/module:freeze_module",

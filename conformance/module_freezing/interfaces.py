@@ -51,6 +51,42 @@ class IndexesList(Holder):
         return chosen.forward(x)
 
 
+@torch.jit.interface
+class Step(nn.Module):
+    def forward(self, input: Tensor) -> Tensor:  # type: ignore[empty-body]
+        pass
+
+
+class RunsStepsBackwards(Holder):
+    def __init__(self) -> None:
+        super().__init__(steps=nn.ModuleList([nn.Linear(2, 2), nn.Tanh(), nn.Linear(2, 2)]))
+
+    def forward(self, x: Tensor, n: int) -> Tensor:
+        for i in range(n):
+            step: Step = self.steps[n - 1 - i]
+            x = step.forward(x)
+        return x
+
+
+class LooksStepUp(Holder):
+    def __init__(self) -> None:
+        super().__init__(steps=nn.ModuleDict({"mix": nn.Linear(2, 2), "squash": nn.Tanh()}))
+
+    def forward(self, x: Tensor, key: str) -> Tensor:
+        step: Step = self.steps[key]
+        return step.forward(x)
+
+
+class ChoosesAmongSteps(RunsStepsBackwards):
+    def forward(self, x: Tensor, n: int) -> Tensor:
+        step: Step = self.steps[n - 1]
+        for i in range(n - 1):
+            x = step.forward(x)
+            other: Step = self.steps[i]
+            step = other
+        return x
+
+
 class _Accumulates(Holder):
     def __init__(self) -> None:
         super().__init__(total=torch.zeros(2, 2))

@@ -14,9 +14,9 @@ import torch
 from tools import fixtures
 from tools.regen_goldens.schema import Message
 from tools.regen_goldens.trial import RecordingError, Trial, step
-from tools.regen_goldens.values import differences
+from tools.regen_goldens.values import Tolerance, differences
 
-_TOLERANCE = 1e-5
+_TOLERANCE = Tolerance()
 
 
 @dataclasses.dataclass

@@ -28,8 +28,6 @@
 namespace graft::conformance {
 namespace {
 
-constexpr double kTolerance = 1e-5;
-
 struct Modules {
   jit::Module source;
   jit::Module frozen;
@@ -61,7 +59,7 @@ absl::Status Script(Trial& trial, const ScriptStep&) {
 absl::Status FreezeSource(Trial& trial, const FreezeModuleStep& step) {
   const jit::Module& source = ModuleOf(trial, true);
   const std::string before = CodeAndState(source);
-  const Storage storage = step.copy() ? Storage::kCopy : Storage::kShare;
+  const Storage storage = step.share() ? Storage::kShare : Storage::kCopy;
   const std::vector<std::string> preserve(step.preserve().begin(),
                                           step.preserve().end());
   absl::StatusOr<jit::Module> frozen =
@@ -82,7 +80,7 @@ struct Calls {
     for (const c10::IValue& answer : answers) {
       const absl::StatusOr<Values> outputs = run(DeepCopy(inputs));
       if (!outputs.ok()) return InContext(what, outputs.status());
-      ABSL_RETURN_IF_ERROR(ExpectClose(what, {answer}, *outputs, kTolerance));
+      ABSL_RETURN_IF_ERROR(ExpectClose(what, {answer}, *outputs));
     }
     return absl::OkStatus();
   }
@@ -176,7 +174,7 @@ absl::Status CheckHolds(Trial& trial, const HoldsStep& step) {
   ABSL_RETURN_IF_ERROR(
       ExpectEqual("requires_grad", learns.toBool(),
                   held.isTensor() && held.toTensor().requires_grad()));
-  return ExpectClose(name, {value}, {held}, kTolerance);
+  return ExpectClose(name, {value}, {held});
 }
 
 bool IsNonHoldingObject(const jit::Node& constant) {
