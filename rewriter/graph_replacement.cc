@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
 #include "graft/matcher/calls.h"
@@ -53,7 +54,7 @@ absl::Status RelateAttributes(const Graph& pattern, Blueprint& blueprint) {
       taken_over[(*same)->id()] = true;
     } else if (node->attribute().payload == nullptr) {
       return absl::InvalidArgumentError(absl::StrCat(
-          "the replacement's attribute \"", node->target(),
+          "the replacement's attribute \"", Abridged(node->target()),
           "\" has no value, and the pattern has none of that name"));
     }
   }
@@ -300,7 +301,7 @@ absl::Status CheckOperators(const Graph& graph) {
         absl::StartsWith(node->target(), "aten.") &&
         absl::c_count(node->target(), '.') == 1) {
       return absl::InvalidArgumentError(absl::StrCat(
-          "the replacement calls ", node->target(),
+          "the replacement calls ", Abridged(node->target()),
           ", which is misspelt or needs its overload, as in aten.softmax.int"));
     }
   }

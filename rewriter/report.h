@@ -40,6 +40,9 @@ struct RewriteReport {
   int rounds = 0;
   std::map<std::string, int> fired = {};  // Times, by rule; never zero.
   std::vector<Refusal> refusals = {};     // Those that still stand at the end.
+  // It stopped at a limit that raising would not help: the graph had returned
+  // to an earlier form, or kept growing.
+  bool endless = false;
 };
 
 }  // namespace graft

@@ -10,28 +10,30 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
 #include "graft/matcher/pattern_plan.h"
 #include "graft/matcher/search.h"
+#include "graft/rewriter/lineage.h"
+#include "graft/rewriter/patience.h"
 #include "graft/rewriter/substitution.h"
 
 namespace graft {
 namespace {
 
-constexpr int64_t kBaseRewrites = 1000;
-constexpr int64_t kRewritesPerNode = 20;
-
 absl::Status CheckRule(const Rule& rule) {
   if (!rule.replacement) {
     return absl::InvalidArgumentError(
-        absl::StrCat("rule ", rule.name, " has no replacement"));
+        Abridged(absl::StrCat("rule ", rule.name, " has no replacement")));
   }
   if (!rule.principal.empty() && rule.pattern.Find(rule.principal) == nullptr) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "rule ", rule.name, " has no %", rule.principal, " for its principal"));
+    return absl::InvalidArgumentError(
+        Abridged(absl::StrCat("rule ", rule.name, " has no %", rule.principal,
+                              " for its principal")));
   }
   return absl::OkStatus();
 }
@@ -39,8 +41,10 @@ absl::Status CheckRule(const Rule& rule) {
 // The edits of one call. It can take them all back.
 class Transaction {
  public:
-  Transaction(Graph& graph, const RewriteOptions& options)
-      : graph_(graph), options_(options) {}
+  // With a `lineage`, Replaced::layers may be incomplete.
+  Transaction(Graph& graph, const RewriteOptions& options,
+              Lineage* lineage = nullptr)
+      : graph_(graph), options_(options), lineage_(lineage) {}
 
   // A fresh analysis may prove more than one that has tracked many edits.
   void Analyze() {
@@ -68,22 +72,25 @@ class Transaction {
     const auto visit = [&](const Match& match) {
       if (!wanted(match)) return true;
       if (options_.restore_on_error && !original_) original_ = graph_.Clone();
-      absl::StatusOr<Replaced> replaced = Substitute(rule, match, *effects_);
+      absl::StatusOr<Replaced> replaced =
+          Substitute(rule, match, *effects_, {options_.infer_types, lineage_});
       if (replaced.ok()) {
         outcome = {.replaced = *std::move(replaced)};
         edited_ = true;
       } else if (IsRefusal(replaced.status())) {
         if (outcome.refusal) return true;
         outcome.refusal = {rule.name, LabelOf(rule, match),
-                           std::string(replaced.status().message())};
+                           Abridged(replaced.status().message())};
       } else if (!IsSkip(replaced.status())) {
         error = InContext(LabelOf(rule, match), replaced.status());
       }
       return error.ok() && !outcome.replaced;
     };
+    const size_t size = graph_.num_nodes();
     const absl::Status search_error =
         search.ForEachMatchAt(root, rule.pattern, 0, visit);
     error.Update(search_error);
+    if (error.ok() && outcome.replaced) error = ForeseeGrowth(rule, size);
     if (!error.ok()) return InContext(absl::StrCat("rule ", rule.name), error);
     return outcome;
   }
@@ -91,16 +98,38 @@ class Transaction {
   // Checks the graph, and restores it if that or `status` is an error.
   absl::Status Finish(absl::Status status) {
     effects_.reset();
+    if (lineage_ != nullptr) lineage_->Restore(graph_);
     if (status.ok() && edited_) {
       status = InContext("the rewritten graph is invalid", Verify(graph_));
     }
     if (!status.ok() && original_) graph_ = *std::move(original_);
-    return status;
+    return Abridged(status);
   }
 
  private:
+  // After the first rewrite by `rule` that added many nodes to the `size` that
+  // the graph had: fails at once if its other matches would not fit either.
+  absl::Status ForeseeGrowth(const Rule& rule, size_t size) {
+    constexpr size_t kMany = 8;
+    if (rule.condition || graph_.num_nodes() < size + kMany ||
+        !foreseen_.insert(&rule).second) {
+      return absl::OkStatus();
+    }
+    ABSL_ASSIGN_OR_RETURN(
+        const std::vector<Match> matches,
+        FindMatches(rule.pattern, graph_, {.max_steps = options_.max_steps}));
+    const auto others = absl::c_count_if(matches, [&](const Match& match) {
+      return match.root()->id() < first_new_id_;
+    });
+    return CheckGrowth(graph_.num_nodes() +
+                       others * (graph_.num_nodes() - size));
+  }
+
   Graph& graph_;
   const RewriteOptions& options_;
+  Lineage* lineage_;
+  const size_t first_new_id_ = graph_.node_id_limit();
+  absl::flat_hash_set<const Rule*> foreseen_;
   std::optional<Effects> effects_;
   std::optional<Graph> original_;
   bool edited_ = false;
@@ -126,11 +155,11 @@ class Worklist : public Graph::Listener {
   // The nodes that read an edited one at fewer than `depth` removes, in program
   // order. Forgets the edits.
   std::vector<Node*> Take(int depth) {
-    std::vector<bool> listed(graph_.node_id_limit());
+    listed_.resize(graph_.node_id_limit());
     std::vector<Node*> nodes;
     const auto list = [&](Node* node) {
-      if (node->erased() || listed[node->id()]) return;
-      listed[node->id()] = true;
+      if (node->erased() || listed_[node->id()]) return;
+      listed_[node->id()] = true;
       nodes.push_back(node);
     };
     absl::c_for_each(std::exchange(touched_, {}), list);
@@ -141,6 +170,7 @@ class Worklist : public Graph::Listener {
         }
       }
     }
+    for (const Node* node : nodes) listed_[node->id()] = false;
     absl::c_sort(nodes, ComesBefore);
     return nodes;
   }
@@ -148,6 +178,7 @@ class Worklist : public Graph::Listener {
  private:
   Graph& graph_;
   std::vector<Node*> touched_;
+  std::vector<bool> listed_;  // By node id; all false between calls of Take().
 };
 
 class Driver {
@@ -155,11 +186,9 @@ class Driver {
   Driver(absl::Span<const Rule> rules, Graph& graph,
          const RewriteOptions& options, Transaction& transaction)
       : graph_(graph),
-        options_(options),
         transaction_(transaction),
         worklist_(graph),
-        rewrites_left_(options.max_rewrites.value_or(
-            kBaseRewrites + kRewritesPerNode * graph.num_nodes())) {
+        patience_(graph, options) {
     for (const Rule& rule : rules) {
       Tier& tier = tiers_[rule.priority];
       tier.rules.push_back(&rule);
@@ -170,18 +199,17 @@ class Driver {
 
   absl::Status Run(RewriteReport& report) {
     report.stop = RewriteReport::Stop::kRoundLimit;
-    while (report.rounds < options_.max_rounds) {
-      ++report.rounds;
-      const int64_t left = rewrites_left_;
+    while (patience_.AllowsRound()) {
+      const int64_t earlier = patience_.rewrites();
       ABSL_RETURN_IF_ERROR(Visit(worklist_.Take(depth_), report));
       // An edit can also lift a refusal far away, so only a visit to every node
       // shows that the graph has settled.
-      if (left == rewrites_left_) {
+      if (earlier == patience_.rewrites()) {
         transaction_.Analyze();
         refusals_.clear();
         ABSL_RETURN_IF_ERROR(Visit(graph_.AllNodes(), report));
       }
-      if (left == rewrites_left_ && !over_limit_) {
+      if (earlier == patience_.rewrites() && !over_limit_) {
         report.stop = RewriteReport::Stop::kSettled;
         break;
       }
@@ -190,6 +218,9 @@ class Driver {
         break;
       }
     }
+    report.rounds = patience_.rounds();
+    report.endless =
+        report.stop != RewriteReport::Stop::kSettled && patience_.endless();
     for (auto& [place, refusal] : refusals_) {
       if (!refusal.first->erased()) {
         report.refusals.push_back(std::move(refusal.second));
@@ -209,7 +240,7 @@ class Driver {
     if (nodes.empty()) return absl::OkStatus();
     Search search = transaction_.StartSearch();
     const auto within_limit = [&](const Match&) {
-      over_limit_ = rewrites_left_ <= 0;
+      over_limit_ = !patience_.AllowsRewrite();
       return !over_limit_;
     };
     for (const auto& [priority, tier] : tiers_) {
@@ -226,7 +257,7 @@ class Driver {
             refusals_[{root->id(), &rule}] = {root, *outcome.refusal};
           } else if (outcome.replaced) {
             ++report.fired[rule.name];
-            --rewrites_left_;
+            patience_.CountRewrite();
             break;
           }
         }
@@ -236,12 +267,11 @@ class Driver {
   }
 
   Graph& graph_;
-  const RewriteOptions& options_;
   Transaction& transaction_;
   Worklist worklist_;
   std::map<int, Tier, std::greater<>> tiers_;  // By priority.
   int depth_ = 1;                              // Of the deepest pattern.
-  int64_t rewrites_left_;
+  Patience patience_;
   bool over_limit_ = false;
   // By the root's id and the rule.
   std::map<std::pair<size_t, const Rule*>, std::pair<const Node*, Refusal>>
@@ -283,7 +313,8 @@ absl::StatusOr<RewriteReport> ApplyRules(absl::Span<const Rule> rules,
                                          Graph& graph,
                                          const RewriteOptions& options) {
   for (const Rule& rule : rules) ABSL_RETURN_IF_ERROR(CheckRule(rule));
-  Transaction transaction(graph, options);
+  Lineage lineage;
+  Transaction transaction(graph, options, &lineage);
   RewriteReport report;
   absl::Status status = Driver(rules, graph, options, transaction).Run(report);
   ABSL_RETURN_IF_ERROR(transaction.Finish(std::move(status)));

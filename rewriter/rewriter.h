@@ -29,18 +29,26 @@ namespace graft {
 struct RewriteOptions {
   // A round visits the nodes near the last round's edits, so a rule sees its
   // own output no sooner than one round later.
-  int max_rounds = 100;
-  // Stops rules that grow the graph. By default 1000, and 20 for each node.
+  //
+  // A limit that is set is exact. By default, rules get 100 rounds and 1000
+  // rewrites plus 20 for each node, and then more as long as the graph neither
+  // returns to an earlier form nor keeps growing.
+  std::optional<int> max_rounds = {};
   std::optional<int64_t> max_rewrites = {};
   int64_t max_steps = kDefaultMaxSteps;  // For each round; see MatchOptions.
   // After an error the graph is what it was, though pointers into it are void.
   // That takes a copy, which holds on to every weight until the end. Without
   // it, the rewrites that came before the failed one stay.
   bool restore_on_error = true;
+  // Tries each replacement on made-up tensors, to find the types of its values
+  // and of later ones, and refuses it if a call would fail. Without this, new
+  // outputs take the types of the old: for rules that are known to keep them.
+  bool infer_types = true;
 };
 
 // Applies `rules` until none fires or a limit is reached. In each round, rules
-// of a higher priority go over the graph before those of a lower one.
+// of a higher priority go over the graph before those of a lower one. Fails
+// if the graph would grow beyond 500,000 nodes.
 absl::StatusOr<RewriteReport> ApplyRules(absl::Span<const Rule> rules,
                                          Graph& graph,
                                          const RewriteOptions& options = {});

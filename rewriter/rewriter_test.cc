@@ -1,5 +1,6 @@
 #include "graft/rewriter/rewriter.h"
 
+#include <initializer_list>
 #include <string>
 #include <utility>
 #include <vector>
@@ -237,6 +238,114 @@ TEST(ApplyRules, SaysWhichLimitStoppedIt) {
   ASSERT_OK_AND_ASSIGN(report, ApplyRules({grow}, graph, {.max_rewrites = 50}));
   EXPECT_EQ(report.stop, RewriteReport::Stop::kRewriteLimit);
   EXPECT_EQ(report.total_fired(), 50);
+}
+
+// `count` calls of each of `ops`, one after another. Call n is layer "n".
+Graph Chain(std::initializer_list<std::pair<absl::string_view, int>> ops) {
+  std::string text = "graph(%v0) {";
+  int n = 0;
+  for (const auto& [op, count] : ops) {
+    for (int i = 0; i < count; ++i, ++n)
+      absl::StrAppend(&text, " %v", n + 1, " = aten.", op, "(%v", n, ") @\"", n,
+                      "\"");
+  }
+  return Parse(absl::StrCat(text, " return %v", n, " }"));
+}
+
+TEST(ApplyRules, GoesOnWhileRulesMakeProgress) {
+  const Rule sink = MakeRule(
+      "graph(%x) { %a = aten.neg(%x)  %b = aten.tanh(%a)  return %b }",
+      "graph(%x) { %a = aten.tanh(%x)  %b = aten.neg(%a)  return %b }");
+  for (const int negations : {1, 60}) {
+    Graph graph = Chain({{"neg", negations}, {"tanh", 150}});
+    ASSERT_OK_AND_ASSIGN(const RewriteReport report, ApplyRules({sink}, graph));
+    EXPECT_EQ(report.stop, RewriteReport::Stop::kSettled);
+    EXPECT_EQ(report.total_fired(), 150 * negations);
+    EXPECT_EQ(Calls(graph), Calls(Chain({{"tanh", 150}, {"neg", negations}})));
+    EXPECT_THAT(graph.body().output()->prev()->layers(),
+                ElementsAre(absl::StrCat(negations - 1)));
+  }
+}
+
+TEST(ApplyRules, GivesUpOnACycleAndOnGrowth) {
+  const Rule grow =
+      MakeRule("graph(%x) { %y = aten.neg(%x)  return %y }",
+               "graph(%x) { %a = aten.abs(%x)  %b = aten.neg(%a)  return %b }");
+  for (const std::vector<Rule>& rules :
+       {std::vector{Rename("neg", "abs"), Rename("abs", "neg")}, {grow}}) {
+    for (const int length : {1, 500}) {
+      Graph graph = Chain({{"neg", length}});
+      ASSERT_OK_AND_ASSIGN(const RewriteReport report,
+                           ApplyRules(rules, graph));
+      EXPECT_TRUE(report.endless);
+      EXPECT_LE(report.rounds, 100);
+    }
+  }
+}
+
+TEST(ApplyRules, RefusesAtOnceToGrowBeyondTheLimit) {
+  int built = 0;
+  Rule rule = Rename("neg", "abs");
+  rule.replacement = [&](const Match& match, const Effects&,
+                         Builder& builder) -> Outputs {
+    ++built;
+    Value* value = match.value("x");
+    for (int i = 0; i < 501; ++i)
+      value = builder.Call("aten.abs.default", {value}).value();
+    return std::vector<Argument>{value};
+  };
+  Graph graph = Chain({{"neg", 1000}});
+  const auto too_large =
+      HasError(absl::StatusCode::kResourceExhausted, "limit of 500000");
+  EXPECT_THAT(ApplyRules({rule}, graph), too_large);
+  EXPECT_THAT(ReplacePattern(rule, graph), too_large);
+  EXPECT_EQ(built, 2);
+  EXPECT_EQ(graph.num_nodes(), 1002);
+}
+
+TEST(ApplyRules, ANodeThatSwallowsAChainStandsForAllOfIt) {
+  Graph graph = Chain({{"abs", 1}, {"neg", 300}});
+  ASSERT_OK(ApplyRules(
+      {MakeRule("graph(%x) { %a = aten.abs(%x)  %b = aten.neg(%a)  return %b }",
+                "graph(%x) { %y = aten.abs(%x)  return %y }")},
+      graph));
+  std::vector<std::string> layers;
+  for (int n = 0; n <= 300; ++n) layers.push_back(absl::StrCat(n));
+  EXPECT_THAT(graph.body().output()->prev()->layers(),
+              testing::ElementsAreArray(layers));
+}
+
+TEST(ApplyRules, WithoutLibTorchAConversionMakesLaterTypesUnknown) {
+  Graph graph = Parse(R"(graph(%x: f32[4]) {
+      %a: f32[4] = aten.relu(%x)  %b: f32[4] = aten.neg(%a)  return %b })");
+  ASSERT_OK(ApplyRules(
+      {MakeRule("graph(%x) { %y = aten.relu(%x)  return %y }",
+                "graph(%x) { %y = aten.to.dtype(%x, f16)  return %y }")},
+      graph));
+  EXPECT_EQ(graph.FindValue("b")->type(), Type::Tensor());
+}
+
+TEST(RuleFile, NoMessageRepeatsAVeryLongName) {
+  for (const absl::string_view clauses : {
+           "match (%x) { %y = aten.neg(%$) return %y }",
+           "match (%x) { %y = aten.neg(%x, $=1) return %y }",
+           "match (%x) { %y = aten.neg(\"$ $\") return %y }",
+           "match (%x, %$) { %y = aten.neg(%x) return %y } replace (%x) { "
+           "return %x }",
+           "match (%x) { %y = aten.neg(%x) return %y } replace (%x) { %y = "
+           "aten.$(%x) return %y }",
+           "match (%x) { %y = aten.neg(%x) return %y } replace (%x) { return "
+           "%x } principal %$",
+           "",
+       }) {
+    const absl::Status status =
+        ParseRules(absl::StrReplaceAll(
+                       absl::StrCat("graft rules 1 rule $ { ", clauses, " }"),
+                       {{"$", std::string(100'000, 'n')}}))
+            .status();
+    EXPECT_THAT(status.message(), HasSubstr("nnn...nnn")) << clauses;
+    EXPECT_LT(status.message().size(), 600) << clauses;
+  }
 }
 
 TEST(ApplyRules, DoesNotTradeACopyForACopy) {

@@ -37,8 +37,8 @@ using Replacement = std::function<absl::StatusOr<std::vector<Argument>>(
 // The rule vouches that the replacement computes what the matched nodes would
 // if they stood side by side. The rewriter sees to the rest: it finds a place
 // that no in-place write disturbs, copies a result that would newly share
-// written memory, refuses to add or drop a write that others could see, hands
-// on types and layers, and erases the pure nodes and attributes left unread.
+// written memory, refuses to add or drop a write that others could see, infers
+// types, hands on layers, and erases the pure nodes and attributes left unread.
 struct Rule {
   std::string name;
   Pattern pattern;

@@ -7,13 +7,16 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/builder.h"
 #include "graft/ir/layers.h"
+#include "graft/ir/limits.h"
 #include "graft/ir/status.h"
 #include "graft/matcher/calls.h"
 #include "graft/rewriter/draft.h"
 #include "graft/rewriter/placement.h"
+#include "graft/rewriter/retyping.h"
 #include "graft/rewriter/sharing.h"
 
 namespace graft {
@@ -115,7 +118,8 @@ absl::Status SelectDoomed(const Rule& rule, const Effects& effects,
   return absl::OkStatus();
 }
 
-absl::Status Build(const Rule& rule, const Effects& effects, Draft& draft) {
+absl::Status Build(const Rule& rule, const Effects& effects,
+                   const SubstitutionOptions& options, Draft& draft) {
   ABSL_ASSIGN_OR_RETURN(draft.new_outputs,
                         rule.replacement(draft.match, effects, draft.builder));
   ABSL_RETURN_IF_ERROR(CheckFits(draft));
@@ -128,17 +132,34 @@ absl::Status Build(const Rule& rule, const Effects& effects, Draft& draft) {
         });
       });
   if (changes_nothing) return Skip();
-  return rule.changes_effects ? absl::OkStatus()
-                              : PreserveSharing(effects, draft);
+  if (!rule.changes_effects) {
+    ABSL_RETURN_IF_ERROR(PreserveSharing(effects, draft));
+  }
+  if (draft.builder.inserted().size() > draft.doomed.size()) {
+    ABSL_RETURN_IF_ERROR(
+        CheckGrowth(draft.builder.graph().num_nodes() - draft.doomed.size()));
+  }
+  if (options.infer_types) return InferTypes(draft);
+  HandOnTypes(draft);
+  return absl::OkStatus();
 }
 
-void HandOnType(const Value& from, Value& to) {
-  const Type& type = to.type();
-  if (from.type().kind != Type::Kind::kUnknown && !type.dtype.has_value() &&
-      !type.shape.has_value() &&
-      (type.kind == Type::Kind::kUnknown || type.kind == from.type().kind)) {
-    to.set_type(from.type());
+// A rule that only puts calls in another order merges no layers.
+void KeepLayersOfMovedCalls(const Draft& draft,
+                            absl::Span<const std::string> merged) {
+  const absl::Span<Node* const> inserted = draft.builder.inserted();
+  if (inserted.size() < 2 || inserted.size() != draft.match.nodes().size())
+    return;
+  absl::flat_hash_map<absl::string_view, const Node*> unpaired;
+  for (const Node* node : draft.doomed) unpaired[node->target()] = node;
+  std::vector<const Node*> partners;
+  for (const Node* node : inserted) {
+    const auto partner = unpaired.extract(node->target());
+    if (partner.empty() || node->layers() != merged) return;
+    partners.push_back(partner.mapped());
   }
+  for (size_t i = 0; i < inserted.size(); ++i)
+    inserted[i]->set_layers(MergedLayers({partners[i]}));
 }
 
 // Erases the doomed nodes, then the pure nodes that only they read.
@@ -171,10 +192,6 @@ void Commit(const Draft& draft, const Effects& effects) {
   Graph& graph = draft.builder.graph();
   for (size_t i = 0; i < draft.old_outputs.size(); ++i) {
     Value* output = draft.old_outputs[i];
-    Value* successor = draft.new_outputs[i].value();
-    if (successor != nullptr && draft.IsNew(*successor->node())) {
-      HandOnType(*output, *successor);
-    }
     graph.ReplaceUsesIf(output, draft.new_outputs[i], [&](const Node& reader) {
       return draft.Redirects(*output, reader);
     });
@@ -185,26 +202,38 @@ void Commit(const Draft& draft, const Effects& effects) {
 }  // namespace
 
 absl::StatusOr<Replaced> Substitute(const Rule& rule, const Match& match,
-                                    const Effects& effects) {
+                                    const Effects& effects,
+                                    const SubstitutionOptions& options) {
   if (rule.condition) {
     ABSL_RETURN_IF_ERROR(rule.condition(match, effects));
   }
   ABSL_ASSIGN_OR_RETURN(Node * place, FindPlace(match, effects));
   std::vector<std::string> layers = LayersOf(rule, match);
+  if (options.lineage != nullptr)
+    layers = options.lineage->Shorten(std::move(layers));
   Builder builder(place, layers);
   Draft draft = {.match = match,
                  .builder = builder,
                  .first_new_id = builder.graph().node_id_limit(),
                  .old_outputs = match.outputs()};
-  if (absl::Status status = Build(rule, effects, draft); !status.ok()) {
+  if (absl::Status status = Build(rule, effects, options, draft);
+      !status.ok()) {
     builder.Rollback();
     return status;
   }
+  if (rule.principal.empty()) KeepLayersOfMovedCalls(draft, layers);
   Commit(draft, effects);
   return Replaced{
       .layers = std::move(layers),
       .nodes = {builder.inserted().begin(), builder.inserted().end()},
       .outputs = std::move(draft.new_outputs)};
+}
+
+absl::Status CheckGrowth(size_t nodes) {
+  if (nodes <= kMaxNodes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the graph would grow to ", nodes,
+                   " nodes, which is more than the limit of ", kMaxNodes));
 }
 
 std::string LabelOf(const Rule& rule, const Match& match) {

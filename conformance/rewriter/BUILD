@@ -17,6 +17,7 @@ conformance_test(
     name = "rewriter_test",
     srcs = [
         "equivalence_test.cc",
+        "retyping_test.cc",
         "steps.cc",
     ],
     data = ["equivalences.rules"],

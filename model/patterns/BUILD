@@ -6,6 +6,7 @@ graft_cc_library(
     hdrs = ["pattern_file.h"],
     visibility = ["//visibility:public"],
     deps = [
+        "//ir:abridge",
         "//ir:dead_code",
         "//ir:status",
         "//ir:text",
@@ -14,8 +15,29 @@ graft_cc_library(
         "//model:model_file",
         "//model/io:mapped_file",
         "//model/pt2",
+        "//model/tensors:file_kind",
         "//rewriter",
         "//rewriter:rule_file",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "libtorch_trial_run",
+    srcs = ["libtorch_trial_run.cc"],
+    hdrs = ["libtorch_trial_run.h"],
+    visibility = ["//model:__pkg__"],
+    deps = [
+        "//ir:effects",
+        "//ir:status",
+        "//ir:trial_run",
+        "//model",
+        "//model:autocast",
+        "//model:constants",
+        "//model:exceptions",
+        "//model:libtorch_operator",
+        "//model/pt2:expression",
+        "//runtime:node_call",
         "//third_party:libtorch",
     ],
 )

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/dead_code.h"
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"
@@ -15,6 +16,7 @@
 #include "graft/model/io/mapped_file.h"
 #include "graft/model/model_file.h"
 #include "graft/model/pt2/pt2_file.h"
+#include "graft/model/tensors/file_kind.h"
 #include "graft/rewriter/rule_file.h"
 
 namespace graft {
@@ -72,11 +74,14 @@ void ForgetExample(Part part, Graph& graph) {
 }
 
 absl::StatusOr<Graph> LoadExported(const std::string& path, Part part) {
-  ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path));
-  if (model.format() != Format::kExported) {
+  // Loading TorchScript would run its code.
+  ABSL_ASSIGN_OR_RETURN(const Bytes file, MapFile(path));
+  ABSL_ASSIGN_OR_RETURN(const FileKind kind, From(path, IdentifyFile(file)));
+  if (kind == FileKind::kTorchScript) {
     return absl::InvalidArgumentError(
         path + ": is TorchScript; save a pattern with torch.export.save");
   }
+  ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path));
   RestoreDictionary(TrailingOutputKeys(model), model.graph());
   ForgetExample(part, model.graph());
   return std::move(model.graph());
@@ -85,7 +90,9 @@ absl::StatusOr<Graph> LoadExported(const std::string& path, Part part) {
 absl::StatusOr<Graph> LoadGraph(const std::string& source, Part part) {
   std::string text = source;
   if (!IsGraphText(source)) {
-    ABSL_ASSIGN_OR_RETURN(text, ReadFile(source));
+    absl::StatusOr<std::string> content = ReadFile(source);
+    if (!content.ok()) return Abridged(content.status());
+    text = *std::move(content);
     if (absl::StrContains(text, '\0')) return LoadExported(source, part);
   }
   return From(NameOf(source, part), ParseGraph(text, DispatcherSchemas()));

@@ -12,6 +12,7 @@ graft_cc_library(
     visibility = ["//tools/graft:__pkg__"],
     deps = [
         "//freezing/mode:model_mode",
+        "//ir:abridge",
         "//ir:status",
         "//matcher",
         "//model:dataset",
@@ -19,6 +20,7 @@ graft_cc_library(
         "//model/patterns:pattern_file",
         "//rewriter",
         "//runtime:agreement",
+        "//runtime:interpreter",
         "//third_party:json",
         "//third_party:libtorch",
         "//tools/graft:command",

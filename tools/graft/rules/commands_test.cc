@@ -99,10 +99,9 @@ TEST_F(Commands, MatchNamesTheFileAndPlaceOfAnError) {
 }
 
 TEST_F(Commands, RewriteSavesOnlyWhatPassesTheCheck) {
-  EXPECT_EQ(
-      Invoke("rewrite",
-             {{"--pattern", kRelu}, {"--replacement", kAbs}, {"--verify", ""}}),
-      3);
+  EXPECT_EQ(Invoke("rewrite", {{"--pattern", kRelu}, {"--replacement", kAbs}}),
+            3);
+  EXPECT_THAT(status_.message(), HasSubstr("--no-verify"));
   EXPECT_FALSE(std::filesystem::exists(output_));
   ASSERT_EQ(Invoke("rewrite", {{"--pattern", kRelu},
                                {"--replacement", kClamp},
@@ -112,6 +111,30 @@ TEST_F(Commands, RewriteSavesOnlyWhatPassesTheCheck) {
   EXPECT_THAT(Saved(), HasSubstr("aten.clamp_min(%x, 0) @\"first\""));
 }
 
+TEST_F(Commands, RewriteChangesValuesOnRequestIfTheResultRuns) {
+  const auto rewrite = [&](const std::string& call) {
+    return Invoke("rewrite", {{"--pattern", kRelu},
+                              {"--replacement",
+                               "graph(%x) { %y = " + call + " return %y }"},
+                              {"--no-verify", ""}});
+  };
+  EXPECT_EQ(rewrite("nobody.knows(%x)"), 3);
+  EXPECT_THAT(status_.message(), HasSubstr("does not run"));
+  EXPECT_FALSE(std::filesystem::exists(output_));
+  ASSERT_EQ(rewrite("aten.to.dtype(%x, f16)"), 0);
+  EXPECT_THAT(Saved(), HasSubstr(": f16[4] = aten.to.dtype"));
+}
+
+TEST_F(Commands, MatchAbridgesAVeryLongName) {
+  const std::string name(100'000, 'n');
+  EXPECT_EQ(Invoke("match", {{"--pattern", "graph(%x) { %y = aten." + name +
+                                               "(%x) return %y }"}}),
+            0);
+  EXPECT_LT(text_.size(), 1000);
+  EXPECT_EQ(Invoke("match", {{"--pattern", name}}), 1);
+  EXPECT_LT(status_.message().size(), 1000);
+}
+
 TEST_F(Commands, RewriteSavesNothingOfRulesThatNeverSettle) {
   const std::string path = testing::TempDir() + "endless.rules";
   const std::string relu = std::string(kRelu).substr(sizeof("graph") - 1);
@@ -119,6 +142,7 @@ TEST_F(Commands, RewriteSavesNothingOfRulesThatNeverSettle) {
                       << " replace " << relu << " }";
   EXPECT_EQ(Invoke("rewrite", {{"--rules", path}}), 1);
   EXPECT_THAT(status_.message(), HasSubstr("again had fired 200 times"));
+  EXPECT_THAT(status_.message(), testing::Not(HasSubstr("--max-rounds")));
   EXPECT_FALSE(std::filesystem::exists(output_));
   EXPECT_EQ(Invoke("rewrite", {{"--rules", path}, {"--once", ""}}), 0);
   EXPECT_EQ(json_["rules"]["again"], 2);

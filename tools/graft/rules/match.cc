@@ -64,10 +64,12 @@ class MatchCommand final : public Command {
         .summary = "List the places where a pattern occurs in a model",
         .example = "graft match resnet18.pt2 --pattern conv_bn.pt2 --explain",
         .options = {
-            {"MODEL", &model_, "A .pt2 or TorchScript file"},
-            {"--pattern", &pattern_,
-             "A .pt2 of a small module, or graph text, in a file or as it is",
-             "P", true},
+            Reads(Content::kModel,
+                  {"MODEL", &model_, "A .pt2 or TorchScript file"}),
+            Reads(Content::kPattern, {"--pattern", &pattern_,
+                                      "A .pt2 of a small module, or graph "
+                                      "text, in a file or as it is",
+                                      "P", true}),
             {"--explain", &explain_, "Say why each near miss is not a match"},
             {"--overlapping", &overlapping_,
              "Also list matches that share a node with an earlier one"}}};

@@ -10,12 +10,14 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/model/dataset.h"
 #include "graft/model/model_file.h"
 #include "graft/model/patterns/pattern_file.h"
 #include "graft/rewriter/rewriter.h"
 #include "graft/runtime/agreement.h"
+#include "graft/runtime/interpreter.h"
 #include "graft/tools/graft/command.h"
 #include "graft/tools/graft/rules/shared.h"
 #include "graft/tools/graft/terminal.h"
@@ -47,12 +49,35 @@ absl::Status ApplyUntilSettled(absl::Span<const Rule> rules, Graph& graph,
         report.fired, [](auto& a, auto& b) { return a.second < b.second; });
     return absl::FailedPreconditionError(absl::StrFormat(
         "the rules had not settled after %d rounds, and %s had fired %d times; "
-        "pass --once if a rule matches its own result, or raise --max-rounds",
-        report.rounds, busiest->first, busiest->second));
+        "%s",
+        report.rounds, Abridged(busiest->first), busiest->second,
+        report.endless
+            ? "the graph keeps growing or returning to an earlier form, so "
+              "pass "
+              "--once if a rule matches its own result"
+            : "pass a higher --max-rounds, or --once if a rule matches its own "
+              "result"));
   }
   for (const auto& [rule, times] : report.fired) total.fired[rule] += times;
   absl::c_copy(report.refusals, std::back_inserter(total.refusals));
   return absl::OkStatus();
+}
+
+absl::Status CallCopy(const Model& model, const Values& inputs) {
+  ABSL_ASSIGN_OR_RETURN(const Model copy, model.Clone());
+  ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
+                        Interpreter::Create(copy));
+  return interpreter.Run(DeepCopy(inputs)).status();
+}
+
+absl::Status ReportAgreement(const Agreement& agreement, Output output) {
+  output.json["max_abs_error"] = agreement.max_abs_error;
+  absl::StrAppendFormat(&output.text, "The largest difference is %.3g.\n",
+                        agreement.max_abs_error);
+  if (agreement.ok()) return absl::OkStatus();
+  return CheckMissed(absl::StrCat(
+      "the rewritten model differs, so it is not saved: ", agreement.mismatch,
+      "; correct the replacement, or pass --no-verify if it is meant to"));
 }
 
 class RewriteCommand final : public Command {
@@ -63,51 +88,73 @@ class RewriteCommand final : public Command {
         .summary = "Replace a pattern in a model, or apply a file of rules",
         .example =
             "graft rewrite model.pt2 --pattern relu.pt2 "
-            "--replacement gelu.pt2 -o gelu_model.pt2",
+            "--replacement gelu.pt2 -o gelu_model.pt2 --no-verify",
         .options = {
-            {"MODEL", &model_, "A .pt2 or TorchScript file"},
-            {"-o,--output", &output_, "Where to save the result", "OUT", true},
-            {"--pattern", &pattern_,
-             "A .pt2 of a small module, or graph text, in a file or as it is",
-             "P"},
-            {"--replacement", &replacement_,
-             "The same for what takes the pattern's place", "R"},
-            {"--rules", &rules_, "A file of rules, applied until none fires",
-             "FILE"},
+            Reads(Content::kModel,
+                  {"MODEL", &model_, "A .pt2 or TorchScript file"}),
+            Writes(Content::kModel, {"-o,--output", &output_,
+                                     "Where to save the result", "OUT", true}),
+            Reads(Content::kPattern, {"--pattern", &pattern_,
+                                      "A .pt2 of a small module, or graph "
+                                      "text, in a file or as it is",
+                                      "P"}),
+            Reads(Content::kPattern,
+                  {"--replacement", &replacement_,
+                   "The same for what takes the pattern's place", "R"}),
+            Reads(Content::kRules,
+                  {"--rules", &rules_,
+                   "A file of rules, applied until none fires", "FILE"}),
             {"--once", &once_, "Apply each rule of the file once, in turn"},
             {"--max-rounds", &max_rounds_,
              "Give up on rules that have not settled by then", "N"},
             {"--explain", &explain_, "Say why each match that stays does"},
+            {"--no-verify", &no_verify_,
+             "Save a result that computes other values, as long as it runs"},
             {"--verify", &verify_,
-             "Save nothing unless the result computes what the model did"},
-            {"--inputs", &inputs_,
-             "The inputs to verify on, in place of the model's own", "F"}}};
+             "Fail if there are no inputs to compare the two models on"},
+            Reads(Content::kInputs,
+                  {"--inputs", &inputs_,
+                   "The inputs to compare on, in place of the model's own",
+                   "F"})}};
     flags_.AddTo(description.options);
     return description;
   }
 
   absl::Status Run(Output output) override {
+    if (verify_ && no_verify_)
+      return UsageError("give either --verify or --no-verify");
     ABSL_ASSIGN_OR_RETURN(const std::vector<Rule> rules, LoadTheRules());
     ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(model_));
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Values> inputs,
+                          FindInputs(model));
     std::optional<Model> original;
-    if (verify_ || !inputs_.empty()) {
+    if (inputs) {
       ABSL_ASSIGN_OR_RETURN(original, model.Clone());
     }
-    const RewriteOptions options = {.max_rounds = max_rounds_,
-                                    .max_steps = flags_.max_steps,
-                                    .restore_on_error = false};
+    const RewriteOptions options = {
+        .max_rounds =
+            max_rounds_ > 0 ? std::optional(max_rounds_) : std::nullopt,
+        .max_steps = flags_.max_steps,
+        .restore_on_error = false};
     const auto apply = rules_.empty() || once_ ? ApplyOnce : ApplyUntilSettled;
     RewriteReport report;
     for (Method& method : model.methods()) {
+      const int earlier = report.total_fired();
       ABSL_RETURN_IF_ERROR(
           InContext(model_, apply(rules, method.graph, options, report)));
+      if (report.total_fired() == earlier || no_verify_) continue;
+      if (&method.graph != &model.graph()) {
+        Warn(absl::StrCat("the method ", method.name, " is unchecked"));
+      } else if (!inputs) {
+        Warn("the result is unchecked; pass --inputs to check it");
+      }
     }
     Report(report, output);
     if (report.fired.empty() && report.refusals.empty()) {
       WarnOfNoMatch(rules, model);
     }
-    if (original.has_value()) {
-      ABSL_RETURN_IF_ERROR(Verify(*original, model, output));
+    if (original && (!report.fired.empty() || verify_ || !inputs_.empty())) {
+      ABSL_RETURN_IF_ERROR(Check(*original, model, *inputs, output));
     }
     return SaveModel(model, output_);
   }
@@ -129,6 +176,8 @@ class RewriteCommand final : public Command {
           "with --rules, options such as ignore_literals go in each rule");
     }
     ABSL_ASSIGN_OR_RETURN(std::vector<Rule> rules, LoadRules(rules_));
+    if (rules.empty())
+      return absl::InvalidArgumentError(rules_ + " has no rules");
     absl::c_stable_sort(rules, [](const Rule& a, const Rule& b) {
       return a.priority > b.priority;
     });
@@ -149,7 +198,7 @@ class RewriteCommand final : public Command {
     if (!explain_) return;
     std::vector<std::vector<std::string>> rows = {{"layer", "rule", "why"}};
     for (const auto& [rule, layer, reason] : report.refusals) {
-      rows.push_back({layer, rule, reason});
+      rows.push_back({layer, Abridged(rule), reason});
     }
     absl::StrAppend(&output.text, FormatTable(rows));
   }
@@ -160,31 +209,43 @@ class RewriteCommand final : public Command {
       const auto misses = ExplainMisses(rule.pattern, model.graph(),
                                         {.max_steps = flags_.max_steps});
       if (misses.ok() && !misses->empty()) {
-        Warn(
-            absl::StrCat(rule.name, " has no match: ", misses->front().reason));
+        Warn(absl::StrCat(Abridged(rule.name),
+                          " has no match: ", misses->front().reason));
       }
     }
   }
 
-  absl::Status Verify(const Model& original, const Model& rewritten,
-                      Output output) const {
-    std::optional<Values> inputs = original.sample_inputs();
-    if (!inputs_.empty()) {
-      ABSL_ASSIGN_OR_RETURN(inputs, ReadInputs(original, inputs_));
+  absl::StatusOr<std::optional<Values>> FindInputs(const Model& model) const {
+    if (!inputs_.empty()) return ReadInputs(model, inputs_);
+    if (model.sample_inputs() || !verify_) return model.sample_inputs();
+    return UsageError(model_ + " holds no inputs to verify on; pass --inputs");
+  }
+
+  absl::Status Check(const Model& original, const Model& rewritten,
+                     const Values& inputs, Output output) const {
+    absl::Status failure;
+    if (no_verify_) {
+      failure = CallCopy(rewritten, inputs);
+    } else if (const auto agreement =
+                   CompareModels(original, rewritten, inputs);
+               agreement.ok()) {
+      return ReportAgreement(*agreement, output);
+    } else {
+      failure = agreement.status();
     }
-    if (!inputs.has_value()) {
-      return UsageError(model_ +
-                        " holds no inputs to verify on; pass --inputs");
+    if (failure.ok()) return failure;
+    const absl::Status as_it_was = CallCopy(original, inputs);
+    if (as_it_was.ok()) {
+      return CheckMissed(
+          absl::StrCat("the rewritten model does not run, so it is not saved: ",
+                       failure.message()));
     }
-    ABSL_ASSIGN_OR_RETURN(const Agreement agreement,
-                          CompareModels(original, rewritten, *inputs));
-    output.json["max_abs_error"] = agreement.max_abs_error;
-    absl::StrAppendFormat(&output.text, "The largest difference is %.3g.\n",
-                          agreement.max_abs_error);
-    if (agreement.ok()) return absl::OkStatus();
-    return CheckMissed(
-        absl::StrCat("the rewritten model differs (", agreement.mismatch,
-                     "), so it is not saved; correct the replacement"));
+    if (no_verify_) return absl::OkStatus();
+    return InContext(
+        model_ +
+            " does not run, so the rewrite cannot be checked (--no-verify "
+            "saves it unchecked)",
+        as_it_was);
   }
 
   std::string model_;
@@ -193,10 +254,11 @@ class RewriteCommand final : public Command {
   std::string replacement_;
   std::string rules_;
   std::string inputs_;
-  int max_rounds_ = RewriteOptions().max_rounds;
+  int max_rounds_ = 0;  // Not given.
   bool once_ = false;
   bool explain_ = false;
   bool verify_ = false;
+  bool no_verify_ = false;
   SearchFlags flags_;
 };
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "graft/ir/abridge.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
@@ -40,7 +41,7 @@ std::string CountsTable(const std::map<std::string, int>& counts) {
   if (counts.empty()) return "";
   std::vector<std::vector<std::string>> rows = {{"rule", "times"}};
   for (const auto& [rule, times] : counts) {
-    rows.push_back({rule, absl::StrCat(times)});
+    rows.push_back({Abridged(rule), absl::StrCat(times)});
   }
   return FormatTable(rows);
 }
