@@ -22,16 +22,6 @@ namespace fs = std::filesystem;
 
 constexpr mode_t kNewFileMode = 0666;  // Less the umask.
 
-// Follows symbolic links, to a file that need not exist.
-fs::path FollowLinks(fs::path path) {
-  constexpr int kMostLinks = 40;
-  std::error_code error;
-  for (int i = 0; i < kMostLinks && fs::is_symlink(path, error); ++i) {
-    path = path.parent_path() / fs::read_symlink(path, error);
-  }
-  return path;
-}
-
 fs::path FolderOf(const fs::path& file) {
   return file.has_parent_path() ? file.parent_path() : fs::path(".");
 }
@@ -67,6 +57,16 @@ int OpenUnnamed(const fs::path& folder) {
 }
 
 }  // namespace
+
+std::string FollowLinks(const std::string& link) {
+  constexpr int kMostLinks = 40;
+  fs::path path = link;
+  std::error_code error;
+  for (int i = 0; i < kMostLinks && fs::is_symlink(path, error); ++i) {
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return path;
+}
 
 absl::StatusOr<AtomicFile> AtomicFile::Create(const std::string& path) {
   AtomicFile file(path);

@@ -46,6 +46,9 @@ class AtomicFile {
   uint64_t sent_to_disk_ = 0;
 };
 
+// The file that a write to `link` goes to, which need not exist.
+std::string FollowLinks(const std::string& link);
+
 // Writes `content` as an AtomicFile.
 absl::Status WriteFileAtomically(const std::string& path,
                                  absl::string_view content);

@@ -31,7 +31,11 @@ graft_cc_library(
 
 graft_cc_library(
     name = "invoke",
-    srcs = ["invoke.cc"],
+    srcs = [
+        "file_clashes.cc",
+        "file_clashes.h",
+        "invoke.cc",
+    ],
     hdrs = ["invoke.h"],
     linkopts = ["-ldl"],
     deps = [
@@ -39,6 +43,8 @@ graft_cc_library(
         ":terminal",
         "//ir:status",
         "//model:exceptions",
+        "//model/io:atomic_file",
+        "//model/tensors:tensor_folder",
         "//third_party:json",
         "//third_party:libtorch",
     ],
@@ -57,5 +63,7 @@ sh_test(
         ":graft",
         "//:README.md",
         "//examples/digits:files",
+        "//model/pt2:testdata/programs/named_outputs.pt2",
+        "//model/pt2:testdata/programs/unsigned.pt2",
     ],
 )

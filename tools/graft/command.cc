@@ -25,6 +25,16 @@ std::vector<std::unique_ptr<Command>>& Commands() {
 
 }  // namespace
 
+Option Reads(Content content, Option option) {
+  option.file = {.content = content, .written = false};
+  return option;
+}
+
+Option Writes(Content content, Option option) {
+  option.file = {.content = content, .written = true};
+  return option;
+}
+
 absl::Status UsageError(absl::string_view message) {
   return Marked(absl::InvalidArgumentError(message), kUsage);
 }

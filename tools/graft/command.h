@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -16,6 +17,25 @@
 #include "nlohmann/json_fwd.hpp"
 
 namespace graft::cli {
+
+// What a file holds. An output may replace an input of its own kind alone.
+enum class Content : uint8_t {
+  kModel,
+  kInputs,  // Of calls: a tensor file, or a folder of them.
+  kResults,
+  kPattern,  // Or a replacement.
+  kRules,
+  kPatternTable,
+  kRecipe,
+  kStatistics,
+  kReport,
+  kLibrary,
+};
+
+struct FileUse {
+  Content content;
+  bool written;
+};
 
 struct Option {
   // "MODEL" is positional; "-o,--output" and "--explain" are not.
@@ -28,8 +48,14 @@ struct Option {
   std::string value_name = {};  // In --help: "FILE".
   bool required = false;        // Positionals always are.
   std::vector<std::string> choices = {};
-  int minimum = 1;  // For an int.
+  int minimum = 1;                   // For an int.
+  std::optional<FileUse> file = {};  // Set by Reads() and Writes().
 };
+
+// Mark an option whose value is a path. A command does not start if one of its
+// outputs is another output, or an input of another kind.
+Option Reads(Content content, Option option);
+Option Writes(Content content, Option option);
 
 // What a command has to say. main.cc prints `text`, or with --json, `json`.
 struct Output {
@@ -53,6 +79,15 @@ class Command {
   // An error is printed on one line, with exit status 1 unless it comes from
   // one of the two functions below.
   virtual absl::Status Run(Output output) = 0;
+
+  // What --op-library named, which is loaded before Run().
+  const std::vector<std::string>& op_libraries() const { return op_libraries_; }
+  void set_op_libraries(std::vector<std::string> paths) {
+    op_libraries_ = std::move(paths);
+  }
+
+ private:
+  std::vector<std::string> op_libraries_;
 };
 
 // Exit status 2.

@@ -61,10 +61,47 @@ expect 1 missing.pt2 optimize missing.pt2 -o kept
 expect 1 truncated.pt2 optimize truncated.pt2 -o kept
 expect 1 safetensors optimize examples/digits/test.safetensors -o kept
 expect 1 images optimize $model -o kept --inputs examples/digits/labels.safetensors
+expect 1 images inspect $model --inputs examples/digits/labels.safetensors
 expect 1 "cannot preserve 'conv9'" freeze $model -o kept --preserve conv9
 expect 1 no-folder optimize $model -o no-folder/out.pt2
 expect 1 missing.so run $model --op-library missing.so
 [[ "$(cat kept)" == precious ]] || fail "a failed command touched its output"
+
+# No output replaces an input of another kind, or another output.
+mkdir -p data/more
+cp $model m.pt2
+cp examples/digits/test.safetensors data/more/a.bin
+chmod u+w m.pt2 data/more/a.bin
+ln -s m.pt2 link
+ln m.pt2 hard
+ln -s new.pt2 dangling
+for spelling in m.pt2 ./data/../m.pt2 "$PWD/m.pt2" link hard; do
+  expect 2 "read as MODEL" run m.pt2 --output "$spelling"
+done
+expect 2 "read as --inputs" run m.pt2 --inputs data/more/a.bin --output data/more/a.bin
+expect 2 "read as --op-library" run m.pt2 --op-library kept --output kept
+expect 2 "read as --inputs" optimize m.pt2 --inputs kept -o kept
+expect 2 "read as --rules" rewrite m.pt2 --rules kept -o kept
+expect 2 "read as --pattern" rewrite m.pt2 --pattern kept --replacement link -o kept
+expect 2 "read as --replacement" rewrite m.pt2 --pattern link --replacement kept -o kept
+expect 2 "read as MODEL" calibrate m.pt2 --calibration data -o link
+expect 2 "read as --calibration" quantize m.pt2 --calibration data -o data/more/a.bin
+for option in --validation --statistics --recipe --patterns; do
+  expect 2 "read as $option" quantize m.pt2 --dynamic "$option" kept -o kept
+done
+expect 2 "read as MODEL" quantize m.pt2 --dynamic --save-recipe m.pt2 -o new.pt2
+expect 2 "written for --save-recipe" quantize m.pt2 --dynamic --save-recipe dangling -o ./new.pt2
+expect 2 "read as FLOAT" compare m.pt2 again.pt2 --html link
+expect 2 "read as OTHER" compare again.pt2 m.pt2 --html link
+expect 2 "read as --inputs" compare m.pt2 again.pt2 --inputs data --html data/more/a.bin
+cmp m.pt2 $model || fail "a refused command touched the model"
+expect 0 saved optimize m.pt2 -o link --mmap
+cmp m.pt2 again.pt2 || fail "a model was not replaced by its optimized form"
+
+named="$runfiles/model/pt2/testdata/programs/named_outputs.pt2"
+expect 0 '"key": "1.cos"' run "$named" --output named.safetensors --json
+grep -qaF '"__metadata__":{"1":"1.sin","2":"1.cos"}' named.safetensors || fail "no keys were saved"
+expect 0 18446744073709551615 run "$runfiles/model/pt2/testdata/programs/unsigned.pt2"
 
 expect 2 --output optimize $model
 expect 2 --runs bench $model --runs 0

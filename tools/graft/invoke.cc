@@ -5,15 +5,18 @@
 #include <dlfcn.h>
 #include <torch/headeronly/version.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <iterator>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
+#include "graft/tools/graft/file_clashes.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
@@ -31,11 +34,14 @@ class WarningPrinter : public c10::WarningHandler {
   }
 };
 
-absl::Status Prepare(const CommonOptions& options) {
+absl::Status Prepare(Command& command, CommonOptions options) {
   // `bazel run` starts a program in its runfiles.
   if (const char* folder = std::getenv("BUILD_WORKING_DIRECTORY")) {
     std::filesystem::current_path(folder);
   }
+  std::vector<Option> all = command.Describe().options;
+  std::ranges::copy(options.Describe(), std::back_inserter(all));
+  ABSL_RETURN_IF_ERROR(CheckFileClashes(all));
   if (options.threads > kMaxThreads) {
     return UsageError(absl::StrCat("--threads may be at most ", kMaxThreads));
   }
@@ -49,6 +55,7 @@ absl::Status Prepare(const CommonOptions& options) {
                        "LibTorch " TORCH_VERSION));
     }
   }
+  command.set_op_libraries(options.op_libraries);
   return absl::OkStatus();
 }
 
@@ -66,8 +73,9 @@ std::vector<Option> CommonOptions::Describe() {
   return {{"--json", &json, "Print one JSON object instead of text"},
           {"--threads", &threads,
            "Threads for each call; by default, one for each core", "N"},
-          {"--op-library", &op_libraries,
-           "A shared library of custom operators to load", "FILE"}};
+          Reads(Content::kLibrary,
+                {"--op-library", &op_libraries,
+                 "A shared library of custom operators to load", "FILE"})};
 }
 
 int Invoke(Command& command, const CommonOptions& options) {
@@ -77,7 +85,7 @@ int Invoke(Command& command, const CommonOptions& options) {
   std::string text;
   Json json = Json::object();
   absl::Status status = CatchExceptions([&]() -> absl::Status {
-    ABSL_RETURN_IF_ERROR(Prepare(options));
+    ABSL_RETURN_IF_ERROR(Prepare(command, options));
     return command.Run({text, json});
   });
   if (status.ok() || ExitStatus(status) == 3) {
