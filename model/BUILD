@@ -5,10 +5,12 @@ package(default_visibility = ["//visibility:public"])
 graft_cc_library(
     name = "model",
     srcs = [
+        "call.cc",
         "check_inputs.cc",
         "model.cc",
     ],
     hdrs = [
+        "call.h",
         "model.h",
         "source.h",
     ],
@@ -40,6 +42,7 @@ graft_cc_library(
     deps = [
         ":libtorch_operator",
         "//ir:graph",
+        "//model/patterns:libtorch_trial_run",
         "//third_party:libtorch",
     ],
 )
@@ -86,9 +89,25 @@ graft_cc_library(
         ":tensor_file",
         "//ir:status",
         "//model/io:mapped_file",
-        "//model/tensors:file_kind",
+        "//model/pt2",
+        "//model/tensors:tensor_folder",
         "//third_party:libtorch",
     ],
+)
+
+graft_cc_library(
+    name = "python_number",
+    srcs = ["python_number.cc"],
+    hdrs = ["python_number.h"],
+    visibility = ["//:project"],
+)
+
+graft_cc_library(
+    name = "autocast",
+    srcs = ["autocast.cc"],
+    hdrs = ["autocast.h"],
+    visibility = ["//:project"],
+    deps = ["//ir:graph"],
 )
 
 graft_cc_library(

@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,17 +29,10 @@ absl::Status Mismatch(const Value& parameter, const c10::IValue& input,
       ", but is ", TypeOf(input).ToString(), "; ", remedy));
 }
 
-absl::Status CheckTensor(const Value& parameter, const c10::IValue& input,
-                         SymbolSizes& symbols) {
+absl::Status CheckShape(const Value& parameter, const c10::IValue& input,
+                        SymbolSizes& symbols) {
   const Type& type = parameter.type();
-  if (!input.isTensor()) return Mismatch(parameter, input, "pass a tensor");
   const at::Tensor& tensor = input.toTensor();
-  if (type.dtype && tensor.scalar_type() != ToScalarType(*type.dtype)) {
-    return Mismatch(
-        parameter, input,
-        absl::StrCat("convert it with .to(torch.",
-                     c10::getDtypeNames(ToScalarType(*type.dtype)).first, ")"));
-  }
   if (!type.shape) return absl::OkStatus();
   if (tensor.dim() != *type.rank()) {
     return Mismatch(
@@ -66,6 +60,21 @@ absl::Status CheckTensor(const Value& parameter, const c10::IValue& input,
     }
   }
   return absl::OkStatus();
+}
+
+// The shape comes first: no conversion mends a tensor of another shape.
+absl::Status CheckTensor(const Value& parameter, const c10::IValue& input,
+                         SymbolSizes& symbols) {
+  if (!input.isTensor()) return Mismatch(parameter, input, "pass a tensor");
+  ABSL_RETURN_IF_ERROR(CheckShape(parameter, input, symbols));
+  const std::optional<DType> dtype = parameter.type().dtype;
+  if (!dtype || input.toTensor().scalar_type() == ToScalarType(*dtype)) {
+    return absl::OkStatus();
+  }
+  return Mismatch(
+      parameter, input,
+      absl::StrCat("convert it with .to(torch.",
+                   c10::getDtypeNames(ToScalarType(*dtype)).first, ")"));
 }
 
 // Tensor files hold numbers as tensors of one element.
@@ -125,6 +134,7 @@ absl::StatusOr<Values> CheckInputs(const Model& model, const Graph& graph,
       ABSL_RETURN_IF_ERROR(CheckInput(*parameters[i], inputs[i], symbols));
     }
     if (model.source() != nullptr) {
+      model.source()->ArrangeInputs(graph, inputs);
       ABSL_RETURN_IF_ERROR(model.source()->CheckInputs(graph, inputs));
     }
     return std::move(inputs);

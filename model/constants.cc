@@ -160,7 +160,7 @@ Type TypeOf(const c10::IValue& value) {
     const std::optional<DType> dtype = ToDType(tensor.scalar_type());
     return dtype ? Type::Tensor(*dtype, tensor.sizes().vec()) : Type::Tensor();
   }
-  if (value.isInt()) return Type::Of(kInt);
+  if (value.isInt() || value.isUnsigned()) return Type::Of(kInt);
   if (value.isDouble()) return Type::Of(kFloat);
   if (value.isBool()) return Type::Of(kBool);
   if (value.isString()) return Type::Of(kString);

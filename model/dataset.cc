@@ -1,5 +1,7 @@
 #include "graft/model/dataset.h"
 
+#include <c10/util/Exception.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <memory>
@@ -16,8 +18,9 @@
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
 #include "graft/model/io/mapped_file.h"
+#include "graft/model/pt2/pt2_file.h"
 #include "graft/model/tensor_file.h"
-#include "graft/model/tensors/file_kind.h"
+#include "graft/model/tensors/tensor_folder.h"
 
 namespace graft {
 namespace {
@@ -31,49 +34,6 @@ bool HasDefault(const Value* input) { return !input->node()->args().empty(); }
 bool IsPosition(const NamedValue& value) {
   return !value.name.empty() &&
          std::ranges::all_of(value.name, absl::ascii_isdigit);
-}
-
-// Appends the leaves of `value`, named as torch.export names a nested input:
-// batch["ids"][0] is "batch_ids_0".
-void AppendLeaves(const std::string& name, const c10::IValue& value,
-                  std::vector<NamedValue>& leaves) {
-  if (value.isGenericDict()) {
-    for (const auto& entry : value.toGenericDict()) {
-      const c10::IValue& key = entry.key();
-      AppendLeaves(absl::StrCat(name, name.empty() ? "" : "_",
-                                key.isInt() ? absl::StrCat(key.toInt())
-                                            : key.toStringRef()),
-                   entry.value(), leaves);
-    }
-  } else if (value.isTuple() || value.isList()) {
-    int index = 0;
-    for (const c10::IValue& item :
-         value.isList() ? value.toListRef()
-                        : value.toTupleRef().elements().asArrayRef()) {
-      AppendLeaves(name.empty() ? "" : absl::StrCat(name, "_", index++), item,
-                   leaves);
-    }
-  } else {
-    leaves.push_back({name, value});
-  }
-}
-
-// An exported graph takes the leaves of its arguments. Those of a positional
-// argument are named by their keys if they have any, else by their positions.
-std::vector<NamedValue> Leaves(const std::vector<NamedValue>& values) {
-  const bool nested = std::ranges::any_of(values, [](const NamedValue& value) {
-    return value.value.isTuple() || value.value.isList() ||
-           value.value.isGenericDict();
-  });
-  if (!nested) return values;
-  std::vector<NamedValue> leaves;
-  for (const NamedValue& value : values) {
-    AppendLeaves(IsPosition(value) ? "" : value.name, value.value, leaves);
-  }
-  for (size_t i = 0; i < leaves.size(); ++i) {
-    if (leaves[i].name.empty()) leaves[i].name = absl::StrCat(i);
-  }
-  return leaves;
 }
 
 // As torch.export spells an argument's name in the graph.
@@ -167,65 +127,49 @@ absl::StatusOr<Values> Bind(const Inputs& inputs,
 }
 
 absl::StatusOr<Values> InputsFrom(const Model& model,
-                                  std::vector<NamedValue> values) {
+                                  const c10::IValue& saved) {
   ABSL_ASSIGN_OR_RETURN(const Graph* graph, model.FindMethod(""));
-  if (model.format() == Format::kExported) values = Leaves(values);
-  ABSL_ASSIGN_OR_RETURN(Values bound, Bind(graph->inputs(), values));
-  return CheckInputs(model, *graph, std::move(bound));
-}
-
-bool HasTensorExtension(const fs::path& path) {
-  const std::string extension =
-      absl::AsciiStrToLower(path.extension().string());
-  return extension == ".safetensors" || extension == ".npy" ||
-         extension == ".npz" || extension == ".pt" || extension == ".pth";
-}
-
-std::optional<FileKind> KindOf(const fs::path& path) {
-  const absl::StatusOr<Bytes> file = MapFile(path);
-  if (!file.ok()) return std::nullopt;
-  const absl::StatusOr<FileKind> kind = IdentifyFile(*file);
-  return kind.ok() ? std::optional(*kind) : std::nullopt;
-}
-
-// The files that are named as tensor files, so that a damaged one is reported
-// and not skipped; if there are none, those that are so by content.
-absl::StatusOr<std::vector<std::string>> TensorFilesIn(const fs::path& folder) {
-  std::vector<std::string> named;
-  std::vector<std::string> others;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end;
-       entry.increment(error)) {
-    const fs::path& path = entry->path();
-    std::error_code ignored;
-    if (absl::StartsWith(path.filename().string(), ".") ||
-        entry->is_directory(ignored) || entry->is_other(ignored)) {
-      continue;
-    }
-    (HasTensorExtension(path) ? named : others).push_back(path);
+  std::optional<Values> bound;
+  // A TorchScript method takes containers as they are.
+  if (model.format() == Format::kExported) {
+    ABSL_ASSIGN_OR_RETURN(bound, BindByStructure(model, saved));
   }
-  if (error) return absl::ErrnoToStatus(error.value(), folder.string());
-
-  std::erase_if(named, [](const fs::path& path) {
-    if (!absl::StartsWith(path.extension().string(), ".pt")) return false;
-    const std::optional<FileKind> kind = KindOf(path);
-    return kind == FileKind::kExported || kind == FileKind::kTorchScript ||
-           kind == FileKind::kSavedModule;
-  });
-  if (named.empty()) {
-    std::erase_if(others, [](const fs::path& path) {
-      return !HoldsTensors(KindOf(path).value_or(FileKind::kUnknown));
-    });
-    named = std::move(others);
+  if (!bound) {
+    ABSL_ASSIGN_OR_RETURN(bound, Bind(graph->inputs(), NamedItems(saved)));
   }
-  if (named.empty()) {
+  return CheckInputs(model, *graph, *std::move(bound));
+}
+
+// "'a', 'b', 'c' and 7 more", without the folder.
+std::string NamesIn(const fs::path& folder,
+                    const std::vector<std::string>& paths) {
+  constexpr size_t kNamed = 3;
+  std::vector<std::string> names;
+  for (size_t i = 0; i < std::min(paths.size(), kNamed); ++i) {
+    names.push_back(
+        Quoted(fs::path(paths[i]).lexically_proximate(folder).string()));
+  }
+  std::string text = absl::StrJoin(names, ", ");
+  if (paths.size() > kNamed) {
+    absl::StrAppend(&text, " and ", paths.size() - kNamed, " more");
+  }
+  return text;
+}
+
+absl::StatusOr<std::vector<std::string>> TensorFilesIn(
+    const std::string& folder) {
+  ABSL_ASSIGN_OR_RETURN(TensorFolder files, ListTensorFolder(folder));
+  const std::string others = NamesIn(folder, files.others);
+  if (files.data.empty()) {
     return absl::NotFoundError(absl::StrCat(
-        folder.string(),
-        ": the folder has no tensor files; put one .safetensors, .npz, .npy "
-        "or .pt file in it for each call"));
+        folder, ": the folder has no tensor files",
+        others.empty() ? "" : ", only ", others,
+        "; put one .safetensors, .npz, .npy or .pt file in it for each call"));
   }
-  std::ranges::sort(named);
-  return named;
+  if (!others.empty()) {
+    TORCH_WARN(folder, ": only tensor files are read, and so not ", others);
+  }
+  return std::move(files.data);
 }
 
 absl::Status NoSuchCall(size_t index) {
@@ -235,9 +179,9 @@ absl::Status NoSuchCall(size_t index) {
 }  // namespace
 
 absl::StatusOr<Values> ReadInputs(const Model& model, const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(std::vector<NamedValue> values, ReadTensorFile(path));
+  ABSL_ASSIGN_OR_RETURN(const c10::IValue saved, ReadTensorTree(path));
   absl::StatusOr<Values> inputs =
-      CatchExceptions([&] { return InputsFrom(model, std::move(values)); });
+      CatchExceptions([&] { return InputsFrom(model, saved); });
   ABSL_RETURN_IF_ERROR(InContext(path, inputs.status()));
   return inputs;
 }

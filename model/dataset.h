@@ -12,8 +12,9 @@
 
 namespace graft {
 
-// One call's inputs for the main method of `model`, from a tensor file that is
-// keyed by input name or by position. They have passed CheckInputs().
+// One call's inputs for the main method of `model`, from a tensor file: the
+// arguments of `model(*torch.load(path))`, nested as the model takes them, or
+// its inputs keyed by name or by position. They have passed CheckInputs().
 absl::StatusOr<Values> ReadInputs(const Model& model, const std::string& path);
 
 // The inputs of many calls, fetched one at a time so that memory stays flat.
@@ -21,8 +22,9 @@ class Dataset {
  public:
   using Reader = std::function<absl::StatusOr<Values>(size_t index)>;
 
-  // A tensor file, or a folder of them in name order. A folder without any is
-  // an error. `model` must outlive the result.
+  // A tensor file, or those of a folder and its subfolders in name order. A
+  // folder without any is an error, and a warning of LibTorch's names whatever
+  // else it holds. `model` must outlive the result.
   static absl::StatusOr<Dataset> Open(const Model& model,
                                       const std::string& path);
   static Dataset FromMemory(std::vector<Values> calls);

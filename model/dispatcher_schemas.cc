@@ -11,11 +11,12 @@
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/match.h"
 #include "graft/model/libtorch_operator.h"
+#include "graft/model/patterns/libtorch_trial_run.h"
 
 namespace graft {
 namespace {
 
-class DispatcherRegistry : public SchemaRegistry {
+class DispatcherRegistry : public SchemaRegistry, public LibTorchTrialRunner {
  public:
   const Schema* Find(absl::string_view target) const override {
     if (absl::StartsWith(target, "quantized_decomposed.")) {

@@ -30,6 +30,7 @@ class ValueCopier {
   }
 
   c10::IValue Copy(const c10::IValue& value) {
+    if (value.isUnsigned()) return value;  // deepcopy() refuses the large ones.
     value.visit([this](const c10::IValue& part) {
       if (IsLeaf(part) && !copies_.contains(part))
         copies_[part] = CopyLeaf(part);

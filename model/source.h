@@ -60,6 +60,10 @@ class Source {
   virtual absl::StatusOr<Kernel> KernelFor(const Node& /*node*/) const {
     return Kernel();
   }
+
+  // Replaces each of `inputs` that does not lie in memory as `graph` assumes
+  // with a copy that does. They have passed the checks of their types.
+  virtual void ArrangeInputs(const Graph& /*graph*/, Stack& /*inputs*/) const {}
 };
 
 }  // namespace graft

@@ -20,38 +20,19 @@ namespace graft {
 namespace {
 
 // Positions first, "2" before "10", and then names.
-std::vector<NamedValue> InKeyOrder(const TensorsByName& tensors) {
-  std::vector<NamedValue> values;
-  for (const auto& [name, tensor] : tensors) values.push_back({name, tensor});
-  std::ranges::stable_sort(values, {}, [](const NamedValue& value) {
-    return std::ranges::all_of(value.name, absl::ascii_isdigit)
-               ? value.name.size()
-               : std::string::npos;
+c10::IValue InKeyOrder(const TensorsByName& tensors) {
+  std::vector<std::string> names;
+  for (const auto& [name, tensor] : tensors) names.push_back(name);
+  std::ranges::stable_sort(names, {}, [](const std::string& name) {
+    return std::ranges::all_of(name, absl::ascii_isdigit) ? name.size()
+                                                          : std::string::npos;
   });
-  return values;
+  c10::Dict<std::string, at::Tensor> dict;
+  for (const std::string& name : names) dict.insert(name, tensors.at(name));
+  return dict;
 }
 
-std::vector<NamedValue> Unpack(const c10::IValue& saved) {
-  std::vector<NamedValue> values;
-  if (saved.isGenericDict()) {
-    for (const auto& entry : saved.toGenericDict()) {
-      const c10::IValue& key = entry.key();
-      values.push_back(
-          {key.isInt() ? absl::StrCat(key.toInt()) : key.toStringRef(),
-           entry.value()});
-    }
-    return values;
-  }
-  c10::ArrayRef<c10::IValue> items = saved;
-  if (saved.isTuple()) items = saved.toTupleRef().elements();
-  if (saved.isList()) items = saved.toListRef();
-  for (const c10::IValue& item : items) {
-    values.push_back({absl::StrCat(values.size()), item});
-  }
-  return values;
-}
-
-absl::StatusOr<std::vector<NamedValue>> Parse(const Bytes& file) {
+absl::StatusOr<c10::IValue> Parse(const Bytes& file) {
   ABSL_ASSIGN_OR_RETURN(const FileKind kind, IdentifyFile(file));
   if (!HoldsTensors(kind)) return NotTensors(kind);
   TensorsByName tensors;
@@ -63,17 +44,16 @@ absl::StatusOr<std::vector<NamedValue>> Parse(const Bytes& file) {
   } else if (kind == FileKind::kSafetensors) {
     ABSL_ASSIGN_OR_RETURN(tensors, ReadSafetensors(file));
   } else {
-    ABSL_ASSIGN_OR_RETURN(const c10::IValue saved, ReadTorchSave(file));
-    return Unpack(saved);
+    return ReadTorchSave(file);
   }
   return InKeyOrder(tensors);
 }
 
-absl::Status Write(absl::Span<const NamedValue> values,
-                   const std::string& path) {
+absl::Status Write(absl::Span<const NamedValue> values, const std::string& path,
+                   const std::map<std::string, std::string>& metadata) {
   TensorsByName tensors;
   for (const auto& [name, value] : values) {
-    if (!value.isTensor() && !value.isScalar()) {
+    if (!value.isTensor() && !value.isScalar() && !value.isUnsigned()) {
       return absl::InvalidArgumentError(absl::StrCat(
           path, ": ", Quoted(name), " is of kind ", value.tagKind(),
           ", and safetensors holds only tensors and numbers"));
@@ -87,23 +67,48 @@ absl::Status Write(absl::Span<const NamedValue> values,
           absl::StrCat(path, ": two values are named ", Quoted(name)));
     }
   }
-  return WriteSafetensors(tensors, path);
+  return WriteSafetensors(tensors, metadata, path);
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<NamedValue>> ReadTensorFile(
-    const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(const Bytes file, MapFile(path));
-  absl::StatusOr<std::vector<NamedValue>> values =
+absl::StatusOr<c10::IValue> ReadTensorTree(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const Bytes file, SnapshotFile(path));
+  absl::StatusOr<c10::IValue> tree =
       CatchExceptions([&] { return Parse(file); });
-  ABSL_RETURN_IF_ERROR(InContext(path, values.status()));
+  ABSL_RETURN_IF_ERROR(InContext(path, tree.status()));
+  return tree;
+}
+
+std::vector<NamedValue> NamedItems(const c10::IValue& tree) {
+  std::vector<NamedValue> values;
+  if (tree.isGenericDict()) {
+    for (const auto& entry : tree.toGenericDict()) {
+      const c10::IValue& key = entry.key();
+      values.push_back(
+          {key.isString() ? key.toStringRef() : c10::str(key), entry.value()});
+    }
+    return values;
+  }
+  c10::ArrayRef<c10::IValue> items = tree;
+  if (tree.isTuple()) items = tree.toTupleRef().elements();
+  if (tree.isList()) items = tree.toListRef();
+  for (const c10::IValue& item : items) {
+    values.push_back({absl::StrCat(values.size()), item});
+  }
   return values;
 }
 
-absl::Status WriteTensorFile(absl::Span<const NamedValue> values,
-                             const std::string& path) {
-  return CatchExceptions([&] { return Write(values, path); });
+absl::StatusOr<std::vector<NamedValue>> ReadTensorFile(
+    const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const c10::IValue tree, ReadTensorTree(path));
+  return NamedItems(tree);
+}
+
+absl::Status WriteTensorFile(
+    absl::Span<const NamedValue> values, const std::string& path,
+    const std::map<std::string, std::string>& metadata) {
+  return CatchExceptions([&] { return Write(values, path, metadata); });
 }
 
 }  // namespace graft

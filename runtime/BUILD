@@ -44,6 +44,7 @@ graft_cc_library(
     deps = [
         "//model",
         "//model:libtorch_operator",
+        "//model:python_number",
         "//third_party:libtorch",
     ],
 )

@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
+#include "graft/model/call.h"
 #include "graft/model/constants.h"
-#include "graft/model/exceptions.h"
 #include "graft/runtime/node_call.h"
 
 namespace graft {
@@ -127,13 +127,11 @@ Interpreter& Interpreter::operator=(Interpreter&& other) noexcept = default;
 Interpreter::~Interpreter() = default;
 
 absl::StatusOr<Values> Interpreter::Run(Values inputs, Watcher* watcher) const {
-  ABSL_ASSIGN_OR_RETURN(
-      Stack stack, CheckInputs(impl_->model, impl_->graph, std::move(inputs)));
-  ABSL_RETURN_IF_ERROR(CatchExceptions([&] {
-    return Frame(impl_->graph, impl_->steps, watcher)
-        .RunBlock(impl_->graph.body(), stack);
-  }));
-  return stack;
+  return CheckedCall(impl_->model, impl_->graph, std::move(inputs),
+                     [&](Stack& stack) {
+                       return Frame(impl_->graph, impl_->steps, watcher)
+                           .RunBlock(impl_->graph.body(), stack);
+                     });
 }
 
 }  // namespace graft

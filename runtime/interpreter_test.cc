@@ -96,8 +96,17 @@ TEST(Interpreter, NumbersFollowPython) {
   EXPECT_EQ(Evaluate("operator.rshift(-5, 1)"), "-3");
   EXPECT_EQ(Evaluate("torch.sym_max(3, 2.5)"), "3.0");
   EXPECT_EQ(Evaluate("math.trunc(-2.7)"), "-2");
+  EXPECT_EQ(Evaluate("operator.lt(9007199254740992.0, 9007199254740993)"),
+            "True");
   EXPECT_THAT(Evaluate("operator.mod(1, 0)"), HasSubstr("division by zero"));
   EXPECT_THAT(Evaluate("operator.pow(2, 64)"), HasSubstr("64 bits"));
+}
+
+TEST(Interpreter, AnIntegerMayFillAllOfUInt64) {
+  ASSERT_OK_AND_ASSIGN(
+      const Values outputs,
+      Call(ModelOf("graph() { %r = operator.lshift(3, 62)  return %r }")));
+  EXPECT_EQ(DeepCopy(outputs)[0].toUInt(), uint64_t{3} << 62);
 }
 
 TEST(Interpreter, ANumberPromotesAsANumber) {
@@ -151,6 +160,36 @@ TEST(Interpreter, QuantizesHalfToEvenAndSaturates) {
                             {at::tensor({0.25F, 0.75F, -100.0F, 1000.0F})}));
   EXPECT_THAT(Elements(outputs[0]), ElementsAre(10, 12, 0, 255));
   EXPECT_THAT(Elements(outputs[1]), ElementsAre(0, 1, -5, 122.5));
+}
+
+TEST(Interpreter, AScaleIsNotRoundedToTheOutputsDtype) {
+  ASSERT_OK_AND_ASSIGN(const Values outputs,
+                       Call(ModelOf(R"(graph(%q) {
+    %y = quantized_decomposed.dequantize_per_tensor(
+        %q, 1e-7, 0, -32768, 32767, i16, out_dtype=f16)
+    return %y
+  })"),
+                            {at::tensor({30000}).to(at::kShort)}));
+  EXPECT_THAT(Elements(outputs[0]), ElementsAre(c10::Half(0.003F)));
+}
+
+TEST(Interpreter, FakeQuantizesEachChannel) {
+  ASSERT_OK_AND_ASSIGN(
+      const Values outputs,
+      Call(ModelOf(R"(graph(%x, %scales, %zeros) {
+    %y = quantized_decomposed.fake_quant_per_channel(%x, %scales, %zeros, 1, 0, 7)
+    return %y
+  })"),
+           {at::tensor({0.75F, 0.75F, -9.0F, 99.0F}).view({2, 2}),
+            at::tensor({0.5, 2.0}), at::tensor({1, 3})}));
+  EXPECT_THAT(Elements(outputs[0]), ElementsAre(1, 0, -0.5, 8));
+}
+
+TEST(Interpreter, WhatOnlyPythonRunsNeedsDecomposing) {
+  for (const char* call : {"torch._functorch.predispatch._add_batch_dim(1)",
+                           "torchao.dequantize_affine.default(1)"}) {
+    EXPECT_THAT(Evaluate(call), HasSubstr("run_decompositions()"));
+  }
 }
 
 TEST(Interpreter, ErrorsNameTheLayerOrTheInput) {

@@ -4,6 +4,7 @@
 #include <ATen/core/function_schema.h>
 #include <ATen/core/grad_mode.h>
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -53,7 +54,7 @@ void Coerce(const c10::Type& type, c10::IValue& value) {
     if (!value.isNone()) Coerce(*optional->getElementType(), value);
   } else if (type.kind() == c10::TypeKind::TensorType) {
     // A wrapped number takes part in type promotion as a number does.
-    if (value.isScalar())
+    if (value.isScalar() || value.isUnsigned())
       value = at::native::wrapped_scalar_tensor(value.toScalar());
     if (value.isNone()) value = at::Tensor();
   } else if (type.kind() == c10::TypeKind::FloatType) {
@@ -75,16 +76,46 @@ void Coerce(const c10::Type& type, c10::IValue& value) {
   }
 }
 
-// Python unpacks a returned list or tuple into the node's results.
+// Python unpacks each returned list or tuple into the node's results, unless
+// the node has a result that is one.
 void Unpack(const Node& node, Stack& results) {
-  if (results.size() != 1 || !(results[0].isList() || results[0].isTuple()))
+  const auto is_sequence = [](const c10::IValue& result) {
+    return result.isList() || result.isTuple();
+  };
+  if (std::ranges::none_of(results, is_sequence)) return;
+  if (node.results().size() == results.size() &&
+      std::ranges::all_of(node.results(), [&](const Value* result) {
+        const Type& type = result->type();
+        return !is_sequence(results[result->index()]) ||
+               (type.may_be_mutable() && !type.is_tensor());
+      })) {
     return;
-  if (node.results().size() == 1) {
-    const Type& type = node.result()->type();
-    if (type.may_be_mutable() && !type.is_tensor()) return;
   }
-  results = results[0].isList() ? results[0].toList().vec()
-                                : results[0].toTupleRef().elements().vec();
+  Stack unpacked;
+  for (const c10::IValue& result : results) {
+    c10::ArrayRef<c10::IValue> parts = result;
+    if (result.isList()) parts = result.toListRef();
+    if (result.isTuple()) parts = result.toTupleRef().elements();
+    unpacked.insert(unpacked.end(), parts.begin(), parts.end());
+  }
+  results = std::move(unpacked);
+}
+
+absl::string_view RemedyForUnknown(absl::string_view target) {
+  if (absl::StartsWith(target, "aten.")) {
+    return "the model may come from a newer PyTorch than graft's LibTorch";
+  }
+  if (absl::StartsWith(target, "torch._functorch.")) {
+    return "torch.vmap and its like run only in Python, so call "
+           "run_decompositions() on the exported program, and save that";
+  }
+  if (absl::StartsWith(target, "torchao.") ||
+      absl::StartsWith(target, "export.") ||
+      absl::StartsWith(target, "prims.")) {
+    return "it is written in Python, so call run_decompositions() on the "
+           "exported program, and save that";
+  }
+  return "if it is a custom one, load its library first (--op-library)";
 }
 
 absl::Status NotImplemented(const Node& node) {
@@ -92,11 +123,9 @@ absl::Status NotImplemented(const Node& node) {
     return absl::UnimplementedError(absl::StrCat(
         "'", node.target(), "' is not an operator call, so it cannot be run"));
   }
-  return absl::UnimplementedError(absl::StrCat(
-      "unknown operator ", node.target(),
-      absl::StartsWith(node.target(), "aten.")
-          ? "; the model may come from a newer PyTorch than graft's LibTorch"
-          : "; if it is a custom one, load its library first (--op-library)"));
+  return absl::UnimplementedError(
+      absl::StrCat("unknown operator ", node.target(), "; ",
+                   RemedyForUnknown(node.target())));
 }
 
 }  // namespace

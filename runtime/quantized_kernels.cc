@@ -71,11 +71,12 @@ Stack QuantizePerTensor(const Stack& x) {
   return {Saturate(scaled.round_().add_(Number(x[2])), &x[3])};
 }
 
+// Not mul_(), which would round the scale to a 16-bit output's dtype first.
 Stack DequantizePerTensor(const Stack& x) {
   return {QuantizedInput(x[0], x[5])
               .to(OutputType(x[6]))
               .sub(Number(x[2]))
-              .mul_(Number(x[1]))};
+              .mul(Number(x[1]))};
 }
 
 Stack QuantizePerChannel(const Stack& x) {
@@ -90,6 +91,16 @@ Stack DequantizePerChannel(const Stack& x) {
   const int64_t axis = x[3].toInt();
   if (!x[2].isNone()) input = input.sub(AlongAxis(x[2], input, axis));
   return {input.mul(AlongAxis(x[1], input, axis)).to(OutputType(x[7]))};
+}
+
+Stack FakeQuantizePerChannel(const Stack& x) {
+  const Tensor& input = x[0].toTensor();
+  TORCH_CHECK(input.scalar_type() == at::kFloat,
+              "the input must be float32, but is ", input.dtype());
+  const Tensor scales = AlongAxis(x[1], input, x[3].toInt()).to(at::kFloat);
+  const Tensor zeros = AlongAxis(x[2], input, x[3].toInt()).to(at::kInt);
+  const Tensor codes = input.mul(scales.reciprocal()).round_().add(zeros);
+  return {codes.clamp(Number(x[4]), Number(x[5])).sub(zeros).mul(scales)};
 }
 
 Stack QuantizePerToken(const Stack& x) {
@@ -121,7 +132,9 @@ Stack DequantizePerGroup(const Stack& x) {
 // The range always takes in zero, so that zero is exact.
 template <bool kSymmetric>
 Stack ChooseParameters(const Stack& x) {
-  const auto [smallest, largest] = x[0].toTensor().aminmax();
+  const Tensor& input = x[0].toTensor();
+  const auto [smallest, largest] =
+      (input.numel() == 0 ? input.new_zeros({1}) : input).aminmax();
   const Tensor low = smallest.clamp_max(0);
   const Tensor high = largest.clamp_min(0);
   const int64_t min = x[1].toInt();
@@ -169,6 +182,7 @@ struct Function {
 };
 
 constexpr Function kFunctions[] = {
+    {"_choose_qparams_per_token_asymmetric_impl", ChoosePerTokenAsymmetric},
     {"choose_qparams", ChooseParameters<false>},
     {"choose_qparams_per_token", ChoosePerToken},
     {"choose_qparams_per_token_asymmetric", ChoosePerTokenAsymmetric},
@@ -178,6 +192,7 @@ constexpr Function kFunctions[] = {
     {"dequantize_per_channel_group", DequantizePerGroup},
     {"dequantize_per_tensor", DequantizePerTensor},
     {"dequantize_per_token", DequantizePerToken},
+    {"fake_quant_per_channel", FakeQuantizePerChannel},
     {"quantize_per_channel", QuantizePerChannel},
     {"quantize_per_channel_group", QuantizePerGroup},
     {"quantize_per_tensor", QuantizePerTensor},

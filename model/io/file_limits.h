@@ -17,8 +17,6 @@ inline constexpr int64_t kMaxJsonValues = 50'000'000;
 
 inline constexpr int64_t kMaxPickleObjects = 5'000'000;
 
-inline constexpr int64_t kMaxFileNodes = 500'000;
-
 inline constexpr int64_t kMaxTensorRank = 64;
 inline constexpr int64_t kMaxTensorElements = int64_t{1} << 40;
 

@@ -1,5 +1,6 @@
 #include "graft/model/io/json.h"
 
+#include <cmath>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -146,13 +147,18 @@ bool Flag(const Json& boolean) {
   return boolean.get<bool>();
 }
 
+bool IsBeyondInt64(const Json& number) {
+  // The parser makes a float of what uint64_t cannot hold either.
+  if (number.is_number_float()) return std::abs(number.get<double>()) >= 0x1p63;
+  return number.is_number_unsigned() &&
+         number.get<uint64_t>() > uint64_t{std::numeric_limits<int64_t>::max()};
+}
+
 int64_t Integer(const Json& number) {
   // Python counts a bool as an integer, and PyTorch writes some that way.
   if (number.is_boolean()) return number.get<bool>() ? 1 : 0;
-  const bool overflows =
-      number.is_number_unsigned() &&
-      number.get<uint64_t>() > uint64_t{std::numeric_limits<int64_t>::max()};
-  Expect(number.is_number_integer() && !overflows, "a 64-bit integer", number);
+  Expect(number.is_number_integer() && !IsBeyondInt64(number),
+         "a 64-bit integer", number);
   return number.get<int64_t>();
 }
 

@@ -32,6 +32,9 @@ bool Flag(const Json& boolean);
 int64_t Integer(const Json& number);
 std::vector<int64_t> Integers(const Json& array);
 
+// True for a whole number that Integer() cannot hold.
+bool IsBeyondInt64(const Json& number);
+
 // Null if the key is absent, or its value is null.
 const Json* OptionalField(const Json& object, absl::string_view key);
 

@@ -1,3 +1,6 @@
+// Brings a file into memory. A write to that memory never reaches the file, a
+// pipe is read to its end, and errors name the path.
+
 #ifndef GRAFT_MODEL_IO_MAPPED_FILE_H_
 #define GRAFT_MODEL_IO_MAPPED_FILE_H_
 
@@ -8,10 +11,14 @@
 
 namespace graft {
 
-// Maps a file into memory. The mapping is private: a write to it never reaches
-// the file. The file may be replaced or deleted meanwhile, but not rewritten in
-// place. A pipe is read to its end instead. Errors name the path.
+// Maps the file itself. It may be replaced or deleted meanwhile, but not
+// rewritten in place.
 absl::StatusOr<Bytes> MapFile(const std::string& path);
+
+// The file as it is now, whatever becomes of it. A large one is copied to an
+// unnamed temporary file, which is mapped, so that its pages need not stay in
+// memory; without room for that, it is read.
+absl::StatusOr<Bytes> SnapshotFile(const std::string& path);
 
 // A copy of a file's content, for text.
 absl::StatusOr<std::string> ReadFile(const std::string& path);

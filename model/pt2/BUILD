@@ -5,21 +5,42 @@ exports_files(
     visibility = ["//tools/fuzz:__pkg__"],
 )
 
+exports_files(
+    [
+        "testdata/programs/named_outputs.pt2",
+        "testdata/programs/unsigned.pt2",
+    ],
+    visibility = ["//tools/graft:__pkg__"],
+)
+
 graft_cc_library(
     name = "expression",
-    srcs = ["expression.cc"],
+    srcs = [
+        "expression.cc",
+        "expression_parser.cc",
+    ],
     hdrs = ["expression.h"],
+    visibility = ["//model:__subpackages__"],
+    deps = ["//model:python_number"],
 )
 
 graft_cc_library(
     name = "input_constraints",
-    srcs = ["input_constraints.cc"],
-    hdrs = ["input_constraints.h"],
+    srcs = [
+        "exported_input.cc",
+        "input_constraints.cc",
+    ],
+    hdrs = [
+        "exported_input.h",
+        "input_constraints.h",
+    ],
     deps = [
         ":expression",
+        "//ir:abridge",
         "//ir:graph",
         "//ir:status",
         "//model:constants",
+        "//model/io:file_limits",
         "//third_party:libtorch",
     ],
 )
@@ -29,12 +50,14 @@ graft_cc_library(
     name = "format",
     srcs = [
         "annotations.cc",
+        "guards.cc",
         "literals.cc",
         "payloads.cc",
         "tree_spec.cc",
     ],
     hdrs = [
         "annotations.h",
+        "guards.h",
         "higher_order.h",
         "literals.h",
         "payloads.h",
@@ -69,6 +92,7 @@ graft_cc_library(
         ":format",
         "//ir:graph",
         "//ir:layers",
+        "//ir:limits",
         "//ir:status",
         "//ir:verifier",
         "//model:constants",
@@ -92,6 +116,7 @@ graft_cc_library(
     deps = [
         ":format",
         "//ir:graph",
+        "//ir:limits",
         "//ir:status",
         "//ir:verifier",
         "//model",
@@ -108,6 +133,7 @@ graft_cc_library(
     srcs = [
         "archive_reader.cc",
         "archive_writer.cc",
+        "call_structure.cc",
         "pt2_source.h",
     ],
     hdrs = ["pt2_file.h"],
@@ -118,6 +144,7 @@ graft_cc_library(
         ":graph_writer",
         "//ir:status",
         "//model",
+        "//model:constants",
         "//model:exceptions",
         "//model/io:atomic_file",
         "//model/io:bytes",
@@ -131,6 +158,8 @@ graft_cc_library(
 graft_cc_test(
     name = "pt2_test",
     srcs = [
+        "calling_test.cc",
+        "guards_test.cc",
         "reading_test.cc",
         "testing.cc",
         "testing.h",
@@ -149,11 +178,13 @@ graft_cc_test(
         "//ir:text",
         "//model",
         "//model:constants",
+        "//model:dataset",
         "//model:dispatcher_schemas",
         "//model:model_file",
         "//model:tensor_file",
         "//model/io:json",
         "//model/io:testing",
+        "//model/tensors:torch_save",
         "//runtime:interpreter",
         "//third_party:libtorch",
     ],

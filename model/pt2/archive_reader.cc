@@ -14,6 +14,7 @@
 #include "graft/model/io/zip_reader.h"
 #include "graft/model/pt2/annotations.h"
 #include "graft/model/pt2/graph_reader.h"
+#include "graft/model/pt2/guards.h"
 #include "graft/model/pt2/literals.h"
 #include "graft/model/pt2/payloads.h"
 #include "graft/model/pt2/pt2_file.h"
@@ -69,7 +70,7 @@ absl::Status CheckVersions(const Json& program, const Json& annotations) {
   if (major != kSchemaMajor) {
     return absl::UnimplementedError(absl::StrCat(
         "its schema version is ", major, ", and graft reads version ",
-        kSchemaMajor, "; export the model with PyTorch 2.6 to 2.14"));
+        kSchemaMajor, "; export the model with PyTorch 2.6 to 2.16"));
   }
   const Json* version = OptionalField(annotations, "version");
   if (version != nullptr && Integer(*version) > kAnnotationsVersion) {
@@ -79,72 +80,79 @@ absl::Status CheckVersions(const Json& program, const Json& annotations) {
   return absl::OkStatus();
 }
 
-// Every spelling by which a guard may refer to each input.
-void NameInputsForGuards(const Json& signature, const Graph& graph,
-                         Remainder& remainder) {
-  const std::vector<Value*> inputs = graph.inputs();
-  auto& input_by_path = remainder.constraints.input_by_path;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    input_by_path[absl::StrCat("L['flat_args'][", i, "]")] = inputs[i]->name();
-  }
+// One level of arguments by name, from the archive's (args, kwargs).
+TreeSpec NamedArguments(const TreeSpec& in_spec, const Json& signature) {
   const Json* names = OptionalField(signature, "forward_arg_names");
-  if (names == nullptr) return;
-  std::vector<std::string> paths;
-  std::vector<std::string> variadic_paths;  // `args_0` is L['args'][0].
-  size_t argument = 0;
-  for (const TreeSpec& group : remainder.in_spec.children) {
-    for (const TreeSpec& tree : group.children) {
-      if (argument == Items(*names).size()) return;
-      const std::string& name = Text(Items(*names)[argument++]);
-      const size_t split = name.rfind('_');
-      tree.AppendPaths(absl::StrCat("L['", name, "']"), paths);
-      tree.AppendPaths(absl::StrCat("L['", name.substr(0, split), "'][",
-                                    name.substr(split + 1), "]"),
-                       variadic_paths);
+  TreeSpec arguments = {.type = std::string(TreeSpec::kTuple),
+                        .access = TreeSpec::Access::kField};
+  for (const TreeSpec& group : in_spec.children) {
+    for (size_t i = 0; i < group.children.size(); ++i) {
+      arguments.children.push_back(group.children[i]);
+      if (!group.keys.empty()) {
+        arguments.keys.push_back(group.keys[i]);
+      } else if (names != nullptr && i < Items(*names).size()) {
+        arguments.keys.emplace_back(Text(Items(*names)[i]));
+      } else {
+        arguments.keys.emplace_back(absl::StrCat("args_", i));
+      }
     }
   }
-  if (paths.size() != inputs.size()) return;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    input_by_path[paths[i]] = inputs[i]->name();
-    input_by_path.try_emplace(variadic_paths[i], inputs[i]->name());
-  }
+  return arguments;
 }
 
-absl::Status ReadCallStructure(const Json& graph_module, const Graph& graph,
-                               Remainder& remainder) {
+absl::Status ReadCallStructure(const Json& graph_module, Remainder& remainder) {
   const Json::array_t& calls = Items(Field(graph_module, "module_call_graph"));
   if (calls.empty()) return Damaged("it has no call signature");
+  TreeSpec::FieldNames fields;
+  if (const Json* classes =
+          OptionalField(graph_module, "treespec_namedtuple_fields")) {
+    for (const auto& [name, definition] : Members(*classes)) {
+      for (const Json& field : Items(Field(definition, "field_names"))) {
+        fields[name].emplace_back(Text(field));
+      }
+    }
+  }
   const Json& signature = Field(calls.front(), "signature");
-  ABSL_ASSIGN_OR_RETURN(remainder.in_spec,
-                        TreeSpec::Parse(Text(Field(signature, "in_spec"))));
-  ABSL_ASSIGN_OR_RETURN(remainder.out_spec,
-                        TreeSpec::Parse(Text(Field(signature, "out_spec"))));
-  NameInputsForGuards(signature, graph, remainder);
+  ABSL_ASSIGN_OR_RETURN(
+      remainder.in_spec,
+      TreeSpec::Parse(Text(Field(signature, "in_spec")), fields));
+  ABSL_ASSIGN_OR_RETURN(
+      remainder.out_spec,
+      TreeSpec::Parse(Text(Field(signature, "out_spec")), fields));
+  remainder.arguments = NamedArguments(remainder.in_spec, signature);
   return absl::OkStatus();
 }
 
-void ReadConstraints(const Json& program, InputConstraints& constraints) {
-  for (const auto& [key, range] :
-       Members(Field(program, "range_constraints"))) {
-    std::optional<Expression> size = Expression::Parse(key);
-    if (!size) continue;
-    const auto bound = [&range](absl::string_view name) {
-      const Json* number = OptionalField(range, name);
-      return number ? std::optional(Integer(*number)) : std::nullopt;
-    };
-    constraints.ranges.push_back(
-        {*std::move(size), bound("min_val"), bound("max_val")});
-  }
-  const Json* guards = OptionalField(program, "guards_code");
-  if (guards == nullptr) return;
-  for (const Json& code : Items(*guards)) {
-    if (std::optional<Expression> condition = Expression::Parse(Text(code))) {
-      constraints.guards.push_back({Text(code), *std::move(condition)});
+std::vector<std::string> OtherContents(const ZipReader& zip,
+                                       const Layout& layout) {
+  std::vector<std::string> contents;
+  for (const std::string& record : zip.Names("models/")) {
+    absl::string_view name = absl::StripPrefix(record, "models/");
+    if (record != layout.program && absl::ConsumeSuffix(&name, ".json")) {
+      contents.push_back("the program " + Quoted(name));
     }
   }
+  for (const absl::string_view folder :
+       {"data/aotinductor/", "data/executorch/", "data/mtia"}) {
+    if (zip.Names(folder).empty()) continue;
+    contents.push_back("the compiled code in " + Quoted(folder));
+  }
+  return contents;
 }
 
-// Sample inputs that are Python objects do not stop a model from loading.
+std::optional<Values> AllLeaves(const TreeSpec& tree,
+                                const c10::IValue& value) {
+  absl::StatusOr<TreeSpec::Leaves> leaves = tree.Flatten(value);
+  if (!leaves.ok()) return std::nullopt;
+  Values values;
+  for (std::optional<c10::IValue>& leaf : *leaves) {
+    if (!leaf) return std::nullopt;
+    values.push_back(*std::move(leaf));
+  }
+  return values;
+}
+
+// Sample inputs that cannot be read as data do not stop a model from loading.
 absl::StatusOr<std::optional<Values>> ReadSampleInputs(const Bytes& record,
                                                        Remainder& remainder) {
   std::optional<Values> inputs;
@@ -154,7 +162,7 @@ absl::StatusOr<std::optional<Values>> ReadSampleInputs(const Bytes& record,
   const absl::StatusOr<c10::IValue> saved =
       ReadNestedTorchSave(std::move(copy));
   if (saved.ok()) {
-    inputs = remainder.in_spec.Flatten(*saved);
+    inputs = AllLeaves(remainder.in_spec, *saved);
   } else if (!absl::IsInvalidArgument(saved.status())) {
     return InContext("sample inputs", saved.status());
   }
@@ -184,8 +192,9 @@ absl::StatusOr<Model> ReadArchive(const Bytes& file) {
                         ReadPayloads(zip, layout.program_name));
   ABSL_ASSIGN_OR_RETURN(
       Graph graph, ReadGraph(graph_module, annotations, tensors, remainder));
-  ABSL_RETURN_IF_ERROR(ReadCallStructure(graph_module, graph, remainder));
-  ReadConstraints(program, remainder.constraints);
+  ABSL_RETURN_IF_ERROR(ReadCallStructure(graph_module, remainder));
+  ReadGuards(program, remainder.arguments, graph, remainder.constraints);
+  remainder.other_contents = OtherContents(zip, layout);
   graph_module.erase("graph");
   graph_module.erase("signature");
   remainder.program = std::move(program);
@@ -214,21 +223,6 @@ absl::StatusOr<Model> ReadArchive(const Bytes& file) {
 
 absl::StatusOr<Model> ReadPt2(const Bytes& file) {
   return CatchExceptions([&] { return pt2::ReadArchive(file); });
-}
-
-std::vector<std::string> TrailingOutputKeys(const Model& model) {
-  const pt2::Remainder* remainder = pt2::Pt2Source::RemainderOf(model);
-  if (remainder == nullptr) return {};
-  const pt2::TreeSpec* last = &remainder->out_spec;
-  if (last->keys.empty() && !last->children.empty()) {
-    last = &last->children.back();
-  }
-  std::vector<std::string> keys;
-  for (size_t i = 0; i < last->keys.size(); ++i) {
-    if (!last->keys[i].isString() || !last->children[i].type.empty()) return {};
-    keys.push_back(last->keys[i].toStringRef());
-  }
-  return keys;
 }
 
 }  // namespace graft

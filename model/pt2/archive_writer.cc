@@ -1,16 +1,20 @@
+#include <c10/util/Exception.h>
+
 #include <algorithm>
 #include <optional>
 #include <string>
 #include <utility>
 
-#include "absl/strings/match.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
 #include "graft/model/io/atomic_file.h"
 #include "graft/model/io/zip_writer.h"
 #include "graft/model/pt2/annotations.h"
 #include "graft/model/pt2/graph_writer.h"
+#include "graft/model/pt2/guards.h"
 #include "graft/model/pt2/payloads.h"
 #include "graft/model/pt2/pt2_file.h"
 #include "graft/model/pt2/pt2_source.h"
@@ -52,7 +56,7 @@ Json Ranges(const Json& original, const WrittenGraph& written,
   Json ranges = Json::object();
   for (const auto& [key, range] : Members(original)) {
     const std::optional<Expression> size = Expression::Parse(key);
-    if (size && std::ranges::includes(written.symbols, size->Symbols())) {
+    if (!size || std::ranges::includes(written.symbols, size->Symbols())) {
       ranges[key] = range;
     }
   }
@@ -64,12 +68,41 @@ Json Ranges(const Json& original, const WrittenGraph& written,
   return ranges;
 }
 
+// True if each value that `json` names is still in `graph`.
+bool NamesOnlyValuesOf(const Json& graph, const Json& json) {
+  if (!json.is_structured()) return true;
+  for (const auto& item : json.items()) {
+    const Json& value = item.value();
+    if ((item.key() == "name" || item.key() == "as_name") &&
+        value.is_string() && !graph["tensor_values"].contains(Text(value)) &&
+        !graph["sym_int_values"].contains(Text(value))) {
+      return false;
+    }
+    if (!NamesOnlyValuesOf(graph, value)) return false;
+  }
+  return true;
+}
+
+// preserve_module_call_signature names the values at a submodule's boundary,
+// which a fold may have removed.
+void DropStaleSignatures(const Json& graph, Json& calls) {
+  for (size_t i = 1; i < calls.size(); ++i) {
+    const Json* signature = OptionalField(calls[i], "signature");
+    if (signature == nullptr || NamesOnlyValuesOf(graph, *signature)) continue;
+    TORCH_WARN("the submodule ", Quoted(Text(Field(calls[i], "fqn"))),
+               " no longer has the inputs and outputs that were preserved, so "
+               "its call signature is not saved");
+    calls[i]["signature"] = nullptr;
+  }
+}
+
 // Returns how the inputs nest: as they did, unless a pass changed their number.
-TreeSpec WriteCallStructure(const WrittenGraph& written,
-                            const Remainder& remainder, Json& program) {
+absl::StatusOr<TreeSpec> WriteCallStructure(const Graph& graph,
+                                            const WrittenGraph& written,
+                                            const Remainder& remainder,
+                                            Json& program) {
   Json& calls = program["graph_module"]["module_call_graph"];
-  // A submodule's signature names values that may be gone.
-  for (size_t i = 1; i < calls.size(); ++i) calls[i]["signature"] = nullptr;
+  DropStaleSignatures(written.graph, calls);
   Json& signature = calls[0]["signature"];
   signature["inputs"] = signature["outputs"] = Json::array();
 
@@ -85,7 +118,11 @@ TreeSpec WriteCallStructure(const WrittenGraph& written,
   TreeSpec in_spec = PositionalArguments(written.input_names.size());
   signature["in_spec"] = in_spec.Serialize();
   signature["forward_arg_names"] = written.input_names;
-  program.erase("guards_code");  // They speak of the old arguments.
+  if (!remainder.constraints.guards.empty()) {
+    ABSL_ASSIGN_OR_RETURN(
+        program["guards_code"],
+        GuardsOnFlatInputs(remainder.constraints, graph, written.input_names));
+  }
   return in_spec;
 }
 
@@ -106,15 +143,57 @@ absl::StatusOr<std::string> SampleRecord(const Model& model,
   return std::string(still_fits ? remainder.sample_record.view() : "");
 }
 
+// PyTorch reads a record as one dtype, so views of another are saved apart, and
+// would no longer see one another's writes.
+absl::Status CheckSharedState(const Model& model,
+                              const std::vector<StoredTensor>& tensors) {
+  absl::flat_hash_map<const void*, const StoredTensor*> first_views;
+  std::optional<Values> written;
+  for (const StoredTensor& stored : tensors) {
+    const at::Tensor& tensor = stored.tensor;
+    const StoredTensor& first =
+        *first_views
+             .try_emplace(tensor.storage().unsafeGetStorageImpl(), &stored)
+             .first->second;
+    if (first.tensor.dtype() == tensor.dtype()) continue;
+    if (!written) written = Flatten(WrittenState(model));
+    if (std::ranges::any_of(*written, [&](const c10::IValue& state) {
+          return state.isTensor() && state.toTensor().is_alias_of(tensor);
+        })) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          Quoted(first.name), " and ", Quoted(stored.name),
+          " view memory that the model writes as different dtypes, which a "
+          ".pt2 "
+          "cannot hold; keep one, and call view(dtype) in forward"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Contents> MakeContents(const Model& model,
                                       const Remainder& remainder) {
   if (model.methods().size() != 1) {
     return absl::InvalidArgumentError("a .pt2 holds exactly one method");
   }
+  if (!remainder.other_contents.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the model's archive also holds ",
+        absl::StrJoin(remainder.other_contents, " and "),
+        ", which would be lost; save the program alone with torch.export.save, "
+        "and start from that"));
+  }
+  if (!remainder.device.empty()) {
+    TORCH_WARN("the model was exported on ", Quoted(remainder.device),
+               " and is saved for the CPU; move it back with "
+               "torch.export.passes.move_to_device_pass");
+  }
   ABSL_ASSIGN_OR_RETURN(WrittenGraph written, WriteGraph(model, remainder));
+  ABSL_RETURN_IF_ERROR(CheckSharedState(model, written.tensors));
   Json program =
       remainder.program.is_null() ? BlankProgram() : remainder.program;
-  const TreeSpec in_spec = WriteCallStructure(written, remainder, program);
+  ABSL_ASSIGN_OR_RETURN(
+      const TreeSpec in_spec,
+      WriteCallStructure(model.graph(), written, remainder, program));
   program["range_constraints"] =
       Ranges(program["range_constraints"], written, remainder);
   program["schema_version"] = Tagged("major", kSchemaMajor);
@@ -131,13 +210,6 @@ absl::StatusOr<Contents> MakeContents(const Model& model,
   ABSL_ASSIGN_OR_RETURN(contents.sample_inputs,
                         SampleRecord(model, in_spec, remainder));
   return contents;
-}
-
-// as_strided counts from the start of a storage, and may reach all of it.
-bool SeesWholeStorages(const Graph& graph) {
-  return std::ranges::any_of(graph.AllNodes(), [](const Node* node) {
-    return absl::StartsWith(node->op(), "aten.as_strided");
-  });
 }
 
 absl::Status WriteArchive(const Model& model, const Remainder& remainder,

@@ -1,306 +1,151 @@
 #include "graft/model/pt2/expression.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstdint>
+#include <stdexcept>
 #include <utility>
+#include <variant>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 
 namespace graft::pt2 {
+
+struct Expression::Function {
+  absl::string_view name;    // As sympy has it.
+  absl::string_view python;  // Empty for those that Value() does itself.
+  size_t arity;              // 0 for two or more operands.
+};
+
 namespace {
 
-using N = Expression::Number;
+using Function = Expression::Function;
 
-// Recursion is bounded by the length, and by the depth of brackets.
-constexpr size_t kLongestText = 4096;
-constexpr int kDeepest = 100;
-
-struct Function {
-  absl::string_view name;
-  int arity;  // 0 for two or more operands, folded from the left.
-  N (*apply)(N, N);
-};
-
-N FloorDiv(N a, N b) { return std::floor(a / b); }
-N Mod(N a, N b) { return a - b * FloorDiv(a, b); }
-N Pow(N a, N b) { return std::pow(a, b); }
-N Divide(N a, N b) { return a / b; }
-N Floor(N a, N) { return std::floor(a); }
-N Ceil(N a, N) { return std::ceil(a); }
-N Trunc(N a, N) { return std::trunc(a); }
-N Same(N a, N) { return a; }
+constexpr absl::string_view kIsDense = "IsNonOverlappingAndDenseIndicator";
 
 constexpr Function kFunctions[] = {
-    {"Add", 0, [](N a, N b) { return a + b; }},
-    {"Mul", 0, [](N a, N b) { return a * b; }},
-    {"Max", 0, [](N a, N b) { return std::max(a, b); }},
-    {"Min", 0, [](N a, N b) { return std::min(a, b); }},
-    {"And", 0, [](N a, N b) -> N { return a != 0 && b != 0; }},
-    {"Or", 0, [](N a, N b) -> N { return a != 0 || b != 0; }},
-    {"Not", 1, [](N a, N) -> N { return a == 0; }},
-    {"Equality", 2, [](N a, N b) -> N { return a == b; }},
-    {"Unequality", 2, [](N a, N b) -> N { return a != b; }},
-    {"LessThan", 2, [](N a, N b) -> N { return a <= b; }},
-    {"GreaterThan", 2, [](N a, N b) -> N { return a >= b; }},
-    {"StrictLessThan", 2, [](N a, N b) -> N { return a < b; }},
-    {"StrictGreaterThan", 2, [](N a, N b) -> N { return a > b; }},
-    {"FloorDiv", 2, FloorDiv},
-    {"CleanDiv", 2, FloorDiv},
-    {"CeilDiv", 2, [](N a, N b) { return std::ceil(a / b); }},
-    {"Mod", 2, Mod},
-    {"PythonMod", 2, Mod},
-    {"Pow", 2, Pow},
-    {"PowByNatural", 2, Pow},
-    {"FloatPow", 2, Pow},
-    {"Rational", 2, Divide},
-    {"IntTrueDiv", 2, Divide},
-    {"FloatTrueDiv", 2, Divide},
-    {"Abs", 1, [](N a, N) { return std::abs(a); }},
-    {"floor", 1, Floor},
-    {"FloorToInt", 1, Floor},
-    {"ceiling", 1, Ceil},
-    {"CeilToInt", 1, Ceil},
-    {"TruncToInt", 1, Trunc},
-    {"TruncToFloat", 1, Trunc},
-    {"RoundToInt", 1, [](N a, N) { return std::nearbyint(a); }},
-    {"ToFloat", 1, Same},
-    {"Identity", 1, Same},
+    {"Add", "operator.add", 0},
+    {"Mul", "operator.mul", 0},
+    {"Max", "torch.sym_max", 0},
+    {"Min", "torch.sym_min", 0},
+    {"And", "", 0},
+    {"Or", "", 0},
+    {"Where", "", 3},
+    {kIsDense, "", 0},
+    {"Not", "torch.sym_not", 1},
+    {"Equality", "operator.eq", 2},
+    {"Unequality", "operator.ne", 2},
+    {"LessThan", "operator.le", 2},
+    {"GreaterThan", "operator.ge", 2},
+    {"StrictLessThan", "operator.lt", 2},
+    {"StrictGreaterThan", "operator.gt", 2},
+    {"BitwiseFn_bitwise_and", "operator.and_", 2},
+    {"BitwiseFn_bitwise_or", "operator.or_", 2},
+    {"BitwiseFn_bitwise_xor", "operator.xor", 2},
+    {"LShift", "operator.lshift", 2},
+    {"RShift", "operator.rshift", 2},
+    {"FloorDiv", "operator.floordiv", 2},
+    {"CleanDiv", "operator.floordiv", 2},
+    {"CeilDiv", "", 2},
+    {"ModularIndexing", "", 3},
+    {"Mod", "operator.mod", 2},
+    {"PythonMod", "operator.mod", 2},
+    {"Pow", "operator.pow", 2},
+    {"PowByNatural", "operator.pow", 2},
+    {"FloatPow", "operator.pow", 2},
+    {"Rational", "operator.truediv", 2},
+    {"IntTrueDiv", "operator.truediv", 2},
+    {"FloatTrueDiv", "operator.truediv", 2},
+    {"Abs", "operator.abs", 1},
+    {"FloorToInt", "math.floor", 1},
+    {"floor", "math.floor", 1},
+    {"CeilToInt", "math.ceil", 1},
+    {"ceiling", "math.ceil", 1},
+    {"TruncToInt", "math.trunc", 1},
+    {"TruncToFloat", "math.trunc", 1},
+    {"RoundToInt", "builtins.round", 1},
+    {"RoundDecimal", "builtins.round", 2},
+    {"ToFloat", "torch.sym_float", 1},
+    {"Identity", "operator.pos", 1},
+    {"OpaqueUnaryFn_acos", "math.acos", 1},
+    {"OpaqueUnaryFn_asin", "math.asin", 1},
+    {"OpaqueUnaryFn_asinh", "math.asinh", 1},
+    {"OpaqueUnaryFn_atan", "math.atan", 1},
+    {"OpaqueUnaryFn_cos", "math.cos", 1},
+    {"OpaqueUnaryFn_cosh", "math.cosh", 1},
+    {"OpaqueUnaryFn_exp", "math.exp", 1},
+    {"OpaqueUnaryFn_log", "math.log", 1},
+    {"OpaqueUnaryFn_log2", "math.log2", 1},
+    {"OpaqueUnaryFn_sin", "math.sin", 1},
+    {"OpaqueUnaryFn_sinh", "math.sinh", 1},
+    {"OpaqueUnaryFn_sqrt", "math.sqrt", 1},
+    {"OpaqueUnaryFn_tan", "math.tan", 1},
+    {"OpaqueUnaryFn_tanh", "math.tanh", 1},
 };
 
-struct Spelling {
-  absl::string_view python;
-  absl::string_view function;
-  int precedence = 0;  // Of an operator; higher binds tighter.
-};
-
-constexpr Spelling kPythonFunctions[] = {
-    {"max", "Max"},
-    {"min", "Min"},
-    {"abs", "Abs"},
-    {"round", "RoundToInt"},
-    {"float", "ToFloat"},
-    {"torch.sym_max", "Max"},
-    {"torch.sym_min", "Min"},
-    {"torch.sym_float", "ToFloat"},
-    {"math.floor", "FloorToInt"},
-    {"math.ceil", "CeilToInt"},
-    {"math.trunc", "TruncToInt"},
-};
-
-constexpr int kComparison = 4;
-constexpr int kPower = 7;
-
-// An operator comes before any other that it starts with.
-constexpr Spelling kOperators[] = {
-    {"or ", "Or", 1},
-    {"and ", "And", 2},
-    {"==", "Equality", kComparison},
-    {"!=", "Unequality", kComparison},
-    {"<=", "LessThan", kComparison},
-    {">=", "GreaterThan", kComparison},
-    {"<", "StrictLessThan", kComparison},
-    {">", "StrictGreaterThan", kComparison},
-    {"+", "Add", 5},
-    {"-", "Add", 5},
-    {"**", "Pow", kPower},
-    {"*", "Mul", 6},
-    {"//", "FloorDiv", 6},
-    {"/", "IntTrueDiv", 6},
-    {"%", "PythonMod", 6},
-};
-
-const Function* FindFunction(absl::string_view name) {
-  const auto* found = std::ranges::find(kFunctions, name, &Function::name);
-  return found == std::end(kFunctions) ? nullptr : found;
+PythonNumber Apply(absl::string_view python,
+                   absl::Span<const PythonNumber> operands) {
+  return FindPythonFunction(python, operands.size())->call(operands);
 }
 
-bool IsWordCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
+// `operands` are the sizes, and then the strides.
+bool IsDense(absl::Span<const PythonNumber> operands) {
+  const size_t rank = operands.size() / 2;
+  std::vector<std::pair<PythonNumber, PythonNumber>> dimensions;
+  for (size_t i = 0; i < rank; ++i) {
+    dimensions.emplace_back(operands[rank + i], operands[i]);
+  }
+  std::ranges::stable_sort(dimensions, {}, [](const auto& dimension) {
+    return ToInt64(dimension.first);
+  });
+  PythonNumber expected = absl::int128(1);
+  for (const auto& [stride, size] : dimensions) {
+    if (ToInt64(size) == 1 || (rank == 1 && !IsTrue(size))) continue;
+    if (ToInt64(stride) != ToInt64(expected)) return false;
+    expected = Apply("operator.mul", {expected, size});
+  }
+  return true;
+}
 
-std::string NumberText(N number) {
-  return number == std::floor(number)
-             ? absl::StrFormat("%.0f", number)
-             : absl::StrFormat("%.17g", static_cast<double>(number));
+std::string NumberText(const PythonNumber& number) {
+  if (const bool* flag = std::get_if<bool>(&number)) return *flag ? "1" : "0";
+  if (const auto* integer = std::get_if<absl::int128>(&number)) {
+    return absl::StrCat(*integer);
+  }
+  std::string text = absl::StrFormat("%.17g", std::get<double>(number));
+  if (text.find_first_of(".en") == std::string::npos) text += ".0";
+  return text;
 }
 
 }  // namespace
 
-// Precedence climbing. After a fault, `failed_` is set and the rest is garbage.
-class ExpressionParser {
- public:
-  explicit ExpressionParser(absl::string_view text) : rest_(text) {}
+Expression Expression::Constant(PythonNumber number) {
+  Expression constant;
+  constant.number_ = number;
+  return constant;
+}
 
-  std::optional<Expression> Run() {
-    Expression expression = Binary(0);
-    SkipSpace();
-    if (failed_ || !rest_.empty()) return std::nullopt;
-    return expression;
-  }
+Expression Expression::Symbol(absl::string_view name) {
+  Expression symbol;
+  symbol.symbol_ = name;
+  return symbol;
+}
 
- private:
-  void SkipSpace() { rest_ = absl::StripLeadingAsciiWhitespace(rest_); }
+std::optional<Expression> Expression::Call(absl::string_view function,
+                                           std::vector<Expression> operands) {
+  const auto* found = std::ranges::find_if(kFunctions, [&](const Function& f) {
+    return (f.name == function || f.python == function) &&
+           (f.arity == 0 ? operands.size() >= 2 : operands.size() == f.arity);
+  });
+  if (function.empty() || found == std::end(kFunctions)) return std::nullopt;
+  Expression call;
+  call.function_ = found;
+  call.operands_ = std::move(operands);
+  return call;
+}
 
-  bool Accept(absl::string_view token) {
-    SkipSpace();
-    return !failed_ && absl::ConsumePrefix(&rest_, token);
-  }
-
-  void Expect(absl::string_view token) { failed_ |= !Accept(token); }
-
-  absl::string_view TakeWhile(absl::FunctionRef<bool(char)> belongs) {
-    const absl::string_view taken = rest_.substr(
-        0, std::ranges::find_if_not(rest_, belongs) - rest_.begin());
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  static Expression Constant(N number) {
-    Expression constant;
-    constant.number_ = number;
-    return constant;
-  }
-
-  Expression Call(absl::string_view name, std::vector<Expression> operands) {
-    const Function* function = FindFunction(name);
-    failed_ |= function == nullptr ||
-               (function->arity == 0 ? operands.size() < 2
-                                     : function->arity != std::ssize(operands));
-    Expression call;
-    if (failed_) return call;
-    call.function_ = function->name;
-    call.operands_ = std::move(operands);
-    return call;
-  }
-
-  Expression Call(absl::string_view name, Expression left, Expression right) {
-    std::vector<Expression> operands;
-    operands.push_back(std::move(left));
-    operands.push_back(std::move(right));
-    return Call(name, std::move(operands));
-  }
-
-  Expression Negated(Expression operand) {
-    if (operand.function_.empty() && operand.symbol_.empty()) {
-      return Constant(-operand.number_);
-    }
-    return Call("Mul", Constant(-1), std::move(operand));
-  }
-
-  const Spelling* NextOperator() {
-    SkipSpace();
-    for (const Spelling& op : kOperators) {
-      if (!failed_ && absl::StartsWith(rest_, op.python)) return &op;
-    }
-    return nullptr;
-  }
-
-  Expression Binary(int lowest) {
-    failed_ |= ++depth_ > kDeepest;
-    Expression left = failed_ ? Expression() : Unary();
-    bool compared = false;
-    for (const Spelling* op = NextOperator();
-         op != nullptr && op->precedence >= lowest; op = NextOperator()) {
-      Expect(op->python);
-      // Python's `a < b < c` is not `(a < b) < c`.
-      failed_ |= op->precedence == kComparison && std::exchange(compared, true);
-      Expression right = Binary(std::min(op->precedence + 1, kPower));
-      if (op->python == "-") right = Negated(std::move(right));
-      left = Call(op->function, std::move(left), std::move(right));
-    }
-    --depth_;
-    return left;
-  }
-
-  Expression Unary() {
-    if (Accept("not ")) return Call("Not", {Binary(kComparison)});
-    if (Accept("-")) return Negated(Binary(kPower));
-    if (Accept("(")) {
-      Expression inner = Binary(0);
-      Expect(")");
-      return inner;
-    }
-    if (!rest_.empty() && absl::ascii_isdigit(rest_.front())) {
-      return Literal(
-          TakeWhile([](char c) { return IsWordCharacter(c) || c == '.'; }));
-    }
-    const std::string name = Name();
-    if (Accept("(")) return Application(name);
-    if (name == "True" || name == "False") return Constant(name == "True");
-    return Symbol(name);
-  }
-
-  Expression Literal(absl::string_view text) {
-    if (int64_t integer = 0; absl::SimpleAtoi(text, &integer)) {
-      return Constant(integer);
-    }
-    double real = 0;
-    failed_ |= !absl::SimpleAtod(text, &real) || !std::isfinite(real);
-    return Constant(real);
-  }
-
-  Expression Symbol(absl::string_view name) {
-    failed_ |= name.empty();
-    Expression symbol;
-    symbol.symbol_ = name;
-    return symbol;
-  }
-
-  // A word, with any attributes, subscripts and calls without arguments.
-  std::string Name() {
-    const absl::string_view start = rest_;
-    if (TakeWhile(IsWordCharacter).empty()) return "";
-    while (!failed_) {
-      if (absl::ConsumePrefix(&rest_, ".")) {
-        TakeWhile(IsWordCharacter);
-      } else if (absl::ConsumePrefix(&rest_, "[")) {
-        TakeWhile([](char c) { return c != ']'; });
-        Expect("]");
-      } else if (!absl::ConsumePrefix(&rest_, "()")) {
-        break;
-      }
-    }
-    return std::string(start.substr(0, start.size() - rest_.size()));
-  }
-
-  // What follows "name(".
-  Expression Application(absl::string_view name) {
-    if (name == "Symbol" || name == "Float") {
-      Expect("'");
-      const absl::string_view text =
-          TakeWhile([](char c) { return c != '\''; });
-      TakeWhile([](char c) { return c != ')'; });  // Assumptions, or precision.
-      Expect(")");
-      if (name == "Float") return Literal(text);
-      failed_ |= !std::ranges::all_of(text, IsWordCharacter);
-      return Symbol(text);
-    }
-    std::vector<Expression> operands;
-    do {
-      operands.push_back(Binary(0));
-    } while (Accept(","));
-    Expect(")");
-    if (name == "Integer" && operands.size() == 1)
-      return std::move(operands[0]);
-    const auto* alias =
-        std::ranges::find(kPythonFunctions, name, &Spelling::python);
-    return Call(alias == std::end(kPythonFunctions) ? name : alias->function,
-                std::move(operands));
-  }
-
-  absl::string_view rest_;
-  int depth_ = 0;
-  bool failed_ = false;
-};
-
-std::optional<Expression> Expression::Parse(absl::string_view text) {
-  if (text.size() > kLongestText) return std::nullopt;
-  return ExpressionParser(text).Run();
+absl::string_view Expression::name() const {
+  return function_ == nullptr ? "" : function_->name;
 }
 
 std::set<std::string> Expression::Symbols() const {
@@ -310,30 +155,63 @@ std::set<std::string> Expression::Symbols() const {
   return symbols;
 }
 
-std::optional<N> Expression::Evaluate(Lookup lookup) const {
-  if (!symbol_.empty()) return lookup(symbol_);
-  if (function_.empty()) return number_;
-  const Function& function = *FindFunction(function_);
-  std::optional<N> result = operands_.front().Evaluate(lookup);
-  if (result && function.arity == 1) result = function.apply(*result, 0);
-  for (size_t i = 1; result && i < operands_.size(); ++i) {
-    const std::optional<N> operand = operands_[i].Evaluate(lookup);
-    if (!operand) return std::nullopt;
-    result = function.apply(*result, *operand);
+PythonNumber Expression::Value(Lookup lookup) const {
+  if (number() != nullptr) return number_;
+  if (symbol() != nullptr) {
+    const std::optional<int64_t> value = lookup(symbol_);
+    if (!value) throw std::domain_error("a symbol has no value");
+    return absl::int128(*value);
   }
-  return result && std::isfinite(*result) ? result : std::nullopt;
+  // These three leave the operands that they do not need unevaluated.
+  if (name() == "Where") {
+    return operands_[IsTrue(operands_[0].Value(lookup)) ? 1 : 2].Value(lookup);
+  }
+  const bool logical = name() == "And" || name() == "Or";
+  std::vector<PythonNumber> x;
+  for (const Expression& operand : operands_) {
+    x.push_back(operand.Value(lookup));
+    if (logical && IsTrue(x.back()) == (name() == "Or")) break;
+  }
+  if (logical) return x.back();
+  if (name() == kIsDense) return absl::int128(IsDense(x) ? 1 : 0);
+  if (name() == "CeilDiv") {
+    const PythonNumber negated = Apply("operator.neg", {x[0]});
+    return Apply("operator.neg", {Apply("operator.floordiv", {negated, x[1]})});
+  }
+  if (name() == "ModularIndexing") {
+    return Apply("operator.mod",
+                 {Apply("operator.floordiv", {x[0], x[1]}), x[2]});
+  }
+  if (function_->arity != 0) return Apply(function_->python, x);
+  for (size_t i = 1; i < x.size(); ++i) {
+    x[0] = Apply(function_->python, {x[0], x[i]});
+  }
+  return x[0];
+}
+
+std::optional<PythonNumber> Expression::Evaluate(Lookup lookup) const {
+  try {
+    return Value(lookup);
+  } catch (const std::domain_error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<int64_t> Expression::EvaluateSize(Lookup lookup) const {
+  const std::optional<PythonNumber> value = Evaluate(lookup);
+  return value ? ToInt64(*value) : std::nullopt;
 }
 
 std::string Expression::ToInfix() const {
-  if (!symbol_.empty()) return symbol_;
-  if (function_.empty()) return NumberText(number_);
-  const bool sum = function_ == "Add";
-  const bool product = function_ == "Mul";
-  const bool quotient = function_ == "FloorDiv";
+  if (symbol() != nullptr) return symbol_;
+  if (number() != nullptr) return NumberText(number_);
+  const bool sum = name() == "Add";
+  const bool product = name() == "Mul";
+  const bool quotient = name() == "FloorDiv";
   std::string text;
   for (const Expression& operand : operands_) {
     std::string part = operand.ToInfix();
-    const absl::string_view inner = operand.function_;
+    const absl::string_view inner = operand.name();
     if ((product || quotient) && (inner == "Add" || inner == "FloorDiv" ||
                                   (quotient && inner == "Mul"))) {
       part = absl::StrCat("(", part, ")");
@@ -344,23 +222,22 @@ std::string Expression::ToInfix() const {
     text += part;
   }
   if (sum || product || quotient) return text;
-  return absl::StrCat(function_, "(", text, ")");
+  return absl::StrCat(name(), "(", text, ")");
 }
 
 std::string Expression::ToSympy() const {
-  if (!symbol_.empty()) {
+  if (symbol() != nullptr) {
     return absl::StrCat("Symbol('", symbol_, "', positive=True, integer=True)");
   }
-  if (function_.empty()) {
-    return number_ == std::floor(number_)
-               ? absl::StrCat("Integer(", NumberText(number_), ")")
-               : absl::StrCat("Float('", NumberText(number_), "')");
+  if (number() != nullptr) {
+    return std::holds_alternative<double>(number_)
+               ? absl::StrCat("Float('", NumberText(number_), "')")
+               : absl::StrCat("Integer(", NumberText(number_), ")");
   }
   const auto append = [](std::string* out, const Expression& operand) {
     out->append(operand.ToSympy());
   };
-  return absl::StrCat(function_, "(", absl::StrJoin(operands_, ", ", append),
-                      ")");
+  return absl::StrCat(name(), "(", absl::StrJoin(operands_, ", ", append), ")");
 }
 
 }  // namespace graft::pt2

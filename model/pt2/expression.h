@@ -1,6 +1,7 @@
 #ifndef GRAFT_MODEL_PT2_EXPRESSION_H_
 #define GRAFT_MODEL_PT2_EXPRESSION_H_
 
+#include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
+#include "graft/model/python_number.h"
 
 namespace graft::pt2 {
 
@@ -21,35 +23,49 @@ namespace graft::pt2 {
 // In a guard, all of `L['x'].size()[0]` is the name of one symbol.
 class Expression {
  public:
-  // Holds any int64_t exactly, on x86-64 and AArch64. True is 1.
-  using Number = long double;  // NOLINT(google-runtime-float)
-  using Lookup = absl::FunctionRef<std::optional<Number>(const std::string&)>;
+  using Lookup = absl::FunctionRef<std::optional<int64_t>(const std::string&)>;
 
   // Empty if `text` is anything but numbers, symbols and known functions.
   static std::optional<Expression> Parse(absl::string_view text);
 
-  // Null unless the expression is a single symbol.
+  static Expression Constant(PythonNumber number);
+  static Expression Symbol(absl::string_view name);
+  // `function` is sympy's name or Python's. Empty if it is unknown, or does not
+  // take so many operands.
+  static std::optional<Expression> Call(absl::string_view function,
+                                        std::vector<Expression> operands);
+
+  // Null unless the expression is a single symbol, or a single number.
   const std::string* symbol() const {
     return symbol_.empty() ? nullptr : &symbol_;
   }
+  const PythonNumber* number() const {
+    return symbol_.empty() && function_ == nullptr ? &number_ : nullptr;
+  }
   std::set<std::string> Symbols() const;
 
-  // Empty if a symbol has no value, or on division by zero.
-  std::optional<Number> Evaluate(Lookup lookup) const;
+  // What Python would give. Empty if a symbol has no value, or Python would
+  // raise.
+  std::optional<PythonNumber> Evaluate(Lookup lookup) const;
+  // The same, and empty unless that is a whole number.
+  std::optional<int64_t> EvaluateSize(Lookup lookup) const;
 
   // "2*s0", for Dim::expression.
   std::string ToInfix() const;
   // As shapes are spelled, with each symbol a positive integer.
   std::string ToSympy() const;
 
+  struct Function;
+
  private:
-  friend class ExpressionParser;
+  PythonNumber Value(Lookup lookup) const;
+  absl::string_view name() const;
 
   // A call if `function_` is set, else a symbol if `symbol_` is, else a number.
-  absl::string_view function_;  // As sympy names it.
+  const Function* function_ = nullptr;
   std::vector<Expression> operands_;
   std::string symbol_;
-  Number number_ = 0;
+  PythonNumber number_;
 };
 
 }  // namespace graft::pt2

@@ -1,5 +1,7 @@
 #include "graft/model/pt2/graph_reader.h"
 
+#include <algorithm>
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,11 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
 #include "graft/ir/layers.h"
+#include "graft/ir/limits.h"
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
 #include "graft/model/constants.h"
 #include "graft/model/dispatcher_schemas.h"
-#include "graft/model/io/file_limits.h"
 #include "graft/model/pt2/annotations.h"
 #include "graft/model/pt2/higher_order.h"
 #include "graft/model/pt2/literals.h"
@@ -29,6 +31,46 @@ const Json& ObjectOrEmpty(const Json& parent, absl::string_view key) {
   static const absl::NoDestructor<Json> kEmpty(Json::object());
   const Json* object = OptionalField(parent, key);
   return object == nullptr ? *kEmpty : *object;
+}
+
+// What a SymInt was in the export.
+int64_t ExportedNumber(const Json& sym_int) {
+  const Union number(sym_int);
+  return number.tag == "as_int"
+             ? Integer(number.value)
+             : HintOf(number.value).value_or(ExportedInput::kUnknown);
+}
+
+ExportedInput ReadExportedInput(const Json& meta) {
+  ExportedInput input;
+  for (const Json& size : Items(Field(meta, "sizes"))) {
+    input.sizes.push_back(ExportedNumber(size));
+  }
+  for (const Json& stride : Items(Field(meta, "strides"))) {
+    input.strides.push_back(ExportedNumber(stride));
+  }
+  if (const Json* offset = OptionalField(meta, "storage_offset")) {
+    input.offset = std::max<int64_t>(ExportedNumber(*offset), 0);
+  }
+  return input;
+}
+
+// An input's size that is an expression graft cannot read may have only the
+// value that it was exported with.
+absl::Status FixUnreadableSizes(const ExportedInput& exported,
+                                Definition& input) {
+  if (input.type.rank() != std::ssize(exported.sizes)) return absl::OkStatus();
+  for (size_t i = 0; Dim& dim : *input.type.shape) {
+    const int64_t size = exported.sizes[i++];
+    if (dim.is_static() || !dim.expression.empty()) continue;
+    if (size < 0) {
+      return absl::UnimplementedError(
+          absl::StrCat("graft cannot read a size of input ", Quoted(input.name),
+                       "; export the model with that dimension static"));
+    }
+    dim = Dim::Static(size);
+  }
+  return absl::OkStatus();
 }
 
 // A node as the archive has it, with the bodies that are still to be read.
@@ -73,9 +115,9 @@ class GraphReader {
 
  private:
   absl::StatusOr<Node*> Append(Block& block, NodeSpec spec) {
-    if (std::cmp_greater_equal(graph_.num_nodes(), kMaxFileNodes)) {
+    if (std::cmp_greater_equal(graph_.num_nodes(), kMaxNodes)) {
       return absl::ResourceExhaustedError(absl::StrCat(
-          "the graph has more nodes than the limit of ", kMaxFileNodes));
+          "the graph has more nodes than the limit of ", kMaxNodes));
     }
     return graph_.Insert(block.output(), std::move(spec));
   }
@@ -136,21 +178,61 @@ class GraphReader {
                  {constant}, values)
           .status();
     }
-    ABSL_ASSIGN_OR_RETURN(const Definition definition,
-                          values.OnlyDefinition(input));
+    ABSL_ASSIGN_OR_RETURN(Definition definition, values.OnlyDefinition(input));
+    const Json* meta = values.Meta(definition.name);
+    ExportedInput exported;
+    if (meta != nullptr) {
+      exported = ReadExportedInput(*meta);
+      ABSL_RETURN_IF_ERROR(FixUnreadableSizes(exported, definition));
+      NoteDevice(*meta);
+    }
     ABSL_ASSIGN_OR_RETURN(
         const Value* value,
         AppendPlaceholder(graph_.body(), definition, {}, values));
-    if (const Json* meta = values.Meta(definition.name)) {
-      remainder_.inputs[value->name()] = {value->type(),
-                                          Field(*meta, "strides")};
+    if (meta != nullptr) {
+      remainder_.inputs[value->name()] = {
+          value->type(), Field(*meta, "strides"), exported.offset};
     }
     if (const auto scalar = remainder_.scalars.find(value->name());
         scalar != remainder_.scalars.end()) {
-      remainder_.constraints.integer_inputs[value->name()] =
-          scalar->second.value.expression;
+      const auto& [expression, spelling] = scalar->second.value;
+      remainder_.constraints.integer_inputs[value->name()] = expression;
+      if (const std::optional<int64_t> hint = HintOf(spelling)) {
+        exported.sizes = {*hint};
+      }
     }
+    remainder_.constraints.exported[value->name()] = std::move(exported);
     return absl::OkStatus();
+  }
+
+  void NoteDevice(const Json& meta) {
+    const std::string& device = Text(Field(Field(meta, "device"), "type"));
+    if (device != "cpu") remainder_.device = device;
+  }
+
+  // A literal holds an int64_t, so a larger one, for a uint64 tensor, becomes
+  // the Python that computes it.
+  absl::StatusOr<Argument> ReadArgument(const Json& json,
+                                        const ValueReader& values,
+                                        Block& block) {
+    const Union argument(json);
+    if (argument.tag != "as_int" || !argument.value.is_number_unsigned() ||
+        !IsBeyondInt64(argument.value)) {
+      return values.Read(json);
+    }
+    const auto number = argument.value.get<uint64_t>();
+    const std::vector<Type> integer = {Type::Of(Type::Kind::kInt)};
+    ABSL_ASSIGN_OR_RETURN(
+        const Node* even,
+        Append(block, {.target = "operator.mul",
+                       .args = {static_cast<int64_t>(number / 2), 2},
+                       .result_types = integer}));
+    ABSL_ASSIGN_OR_RETURN(
+        const Node* sum,
+        Append(block, {.target = "operator.add",
+                       .args = {even->result(), static_cast<int>(number % 2)},
+                       .result_types = integer}));
+    return Argument(sum->result());
   }
 
   absl::Status ReadState(const Union& spec, ValueReader& values) {
@@ -167,11 +249,12 @@ class GraphReader {
     if (tensor == tensors_.end()) {
       return Damaged(absl::StrCat("it has no data for ", Quoted(target)));
     }
+    const Json* meta = values.Meta(name);
+    if (meta != nullptr) NoteDevice(*meta);
     Attribute attribute = {.role = Attribute::Role::kConstant,
                            .payload = MakePayload(tensor->second)};
     if (spec.tag == "parameter") {
       attribute.role = Attribute::Role::kParameter;
-      const Json* meta = values.Meta(name);
       if (meta != nullptr && !Flag(Field(*meta, "requires_grad"))) {
         remainder_.untrained_parameters.insert(target);
       }
@@ -200,7 +283,8 @@ class GraphReader {
     for (size_t i = 0; i < specs.size(); ++i) {
       const Union spec(specs[i]);
       if (spec.tag == "token") continue;
-      ABSL_ASSIGN_OR_RETURN(Argument result, values.Read(outputs[i]));
+      ABSL_ASSIGN_OR_RETURN(Argument result,
+                            ReadArgument(outputs[i], values, graph_.body()));
       if (spec.tag == "user_output" || spec.tag == "loss_output") {
         // As in eager PyTorch, a result that was written in place is its
         // target.
@@ -265,7 +349,7 @@ class GraphReader {
     }
     ABSL_RETURN_IF_ERROR(absl::StartsWith(call.spec.target, kHigherOrderPrefix)
                              ? ReadSlots(call, values)
-                             : ReadArguments(call, values));
+                             : ReadArguments(call, values, block));
 
     std::vector<Type>& types = call.spec.result_types.emplace();
     std::vector<std::string> names;
@@ -310,14 +394,15 @@ class GraphReader {
     return values.Bind(token.name, Argument::None());
   }
 
-  static absl::Status ReadArguments(Call& call, const ValueReader& values) {
+  absl::Status ReadArguments(Call& call, const ValueReader& values,
+                             Block& block) {
     const bool python = IsPythonFunction(call.spec.target);
     for (const Json& input : call.inputs) {
       const std::string& name = Text(Field(input, "name"));
       const Json* kind = OptionalField(input, "kind");
       const bool keyword = kind != nullptr && Integer(*kind) == 2;
       ABSL_ASSIGN_OR_RETURN(Argument argument,
-                            values.Read(Field(input, "arg")));
+                            ReadArgument(Field(input, "arg"), values, block));
       if (name.empty() || (python && !keyword)) {
         call.spec.args.push_back(std::move(argument));
       } else {

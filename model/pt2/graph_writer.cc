@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "graft/ir/limits.h"
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
 #include "graft/model/pt2/annotations.h"
@@ -288,11 +289,15 @@ class GraphWriter {
       return outputs;
     }
     // The results that the schema returns as one list go back into one.
-    const auto list =
-        std::ranges::find_if(schema->results, [](const Schema::Slot& slot) {
-          return absl::EndsWith(slot.type, "]");
-        });
+    const auto is_list = [](const Schema::Slot& slot) {
+      return absl::EndsWith(slot.type, "]");
+    };
+    const auto list = std::ranges::find_if(schema->results, is_list);
     if (list == schema->results.end()) return outputs;
+    if (std::any_of(list + 1, schema->results.end(), is_list)) {
+      return absl::UnimplementedError(
+          "graft cannot save a call that returns several lists");
+    }
     const int64_t length =
         std::ssize(outputs) + 1 - std::ssize(schema->results);
     const int64_t first = list - schema->results.begin();
@@ -412,6 +417,10 @@ class GraphWriter {
 
 absl::StatusOr<WrittenGraph> WriteGraph(const Model& model,
                                         const Remainder& remainder) {
+  if (std::cmp_greater(model.graph().num_nodes(), kMaxNodes)) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the graph has more nodes than the limit of ", kMaxNodes));
+  }
   ABSL_RETURN_IF_ERROR(Verify(model.graph()));
   Graph graph = model.graph().Clone();
   return GraphWriter(remainder).Write(graph, model.sample_inputs());

@@ -1,21 +1,19 @@
 #include "graft/model/pt2/input_constraints.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <utility>
 
-#include "absl/strings/numbers.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/strip.h"
+#include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 
 namespace graft::pt2 {
 namespace {
 
-using Number = Expression::Number;
+using Quantity = InputConstraints::Quantity;
 using Inputs = absl::flat_hash_map<absl::string_view, const c10::IValue*>;
 
 // A symbolic size of an input, or a dynamic integer input, and what came for
@@ -45,9 +43,9 @@ class Solution {
     for (const Site& site : sites) SolveLinear(site);
   }
 
-  std::optional<Number> Evaluate(const Expression& expression) const {
-    return expression.Evaluate(
-        [this](const std::string& symbol) -> std::optional<Number> {
+  std::optional<int64_t> Evaluate(const Expression& expression) const {
+    return expression.EvaluateSize(
+        [this](const std::string& symbol) -> std::optional<int64_t> {
           const auto found = values_.find(symbol);
           if (found == values_.end()) return std::nullopt;
           return found->second;
@@ -59,19 +57,19 @@ class Solution {
   void SolveLinear(const Site& site) {
     const std::set<std::string> symbols = site.expected.Symbols();
     if (symbols.size() != 1 || values_.contains(*symbols.begin())) return;
-    const auto at = [&](Number value) {
-      return site.expected.Evaluate(
+    const auto at = [&](int64_t value) -> std::optional<absl::int128> {
+      return site.expected.EvaluateSize(
           [value](const std::string&) { return std::optional(value); });
     };
-    const std::optional<Number> zero = at(0), one = at(1), two = at(2);
+    const std::optional<absl::int128> zero = at(0), one = at(1), two = at(2);
     if (!zero || !one || !two || *one == *zero || *two - *one != *one - *zero) {
       return;
     }
     values_[*symbols.begin()] =
-        std::floor((site.given - *zero) / (*one - *zero));
+        static_cast<int64_t>((site.given - *zero) / (*one - *zero));
   }
 
-  absl::flat_hash_map<std::string, Number> values_;
+  absl::flat_hash_map<std::string, int64_t> values_;
 };
 
 absl::Status CheckConstant(const Value& input, const c10::IValue& given) {
@@ -111,7 +109,8 @@ absl::Status CheckRange(const InputConstraints::Range& range,
                         const Solution& solution) {
   // torch.export assumes sizes of 2 or more, but lets 0 and 1 through.
   const bool has_min = range.min.value_or(0) > 2;
-  const std::optional<Number> value = solution.Evaluate(range.size);
+  // One without a value is of a size that depends on data. The graph checks it.
+  const std::optional<int64_t> value = solution.Evaluate(range.size);
   if (!value || ((!has_min || *value >= *range.min) &&
                  (!range.max || *value <= *range.max))) {
     return absl::OkStatus();
@@ -121,43 +120,59 @@ absl::Status CheckRange(const InputConstraints::Range& range,
            candidate.expected.Symbols() == range.size.Symbols();
   });
   return absl::InvalidArgumentError(absl::StrCat(
-      site == sites.end() ? absl::StrFormat("the inputs make %s %.0f",
-                                            range.size.ToInfix(), *value)
-                          : site->Describe(),
+      site == sites.end()
+          ? absl::StrCat("the inputs make ", range.size.ToInfix(), " ", *value)
+          : site->Describe(),
       ", but the model was exported for ",
       has_min ? absl::StrCat(*range.min, " <= ") : "", range.size.ToInfix(),
       range.max ? absl::StrCat(" <= ", *range.max) : "",
       "; export it again with a wider torch.export.Dim"));
 }
 
-// The value of "L['n']", "L['x'].size()[0]" or "L['x'].stride()[0]".
-std::optional<Number> LookUp(absl::string_view name,
-                             const InputConstraints& constraints,
-                             const Inputs& inputs) {
-  const auto find = [&](absl::string_view path) -> const c10::IValue* {
-    const auto named = constraints.input_by_path.find(path);
-    if (named == constraints.input_by_path.end()) return nullptr;
-    const auto input = inputs.find(named->second);
-    return input == inputs.end() ? nullptr : input->second;
-  };
-  if (const c10::IValue* number = find(name); number && number->isInt()) {
-    return number->toInt();
+std::optional<int64_t> Measure(const Quantity& quantity, const Inputs& inputs) {
+  const auto found = inputs.find(quantity.input);
+  if (found == inputs.end()) return std::nullopt;
+  const c10::IValue& input = *found->second;
+  if (quantity.kind == Quantity::Kind::kValue) {
+    return input.isInt() ? std::optional(input.toInt()) : std::nullopt;
   }
-  const size_t dot = name.rfind('.');
-  const c10::IValue* input = find(name.substr(0, dot));
-  if (dot == absl::string_view::npos || !input || !input->isTensor()) {
+  if (!input.isTensor()) return std::nullopt;
+  const at::Tensor& tensor = input.toTensor();
+  if (quantity.kind == Quantity::Kind::kOffset) return tensor.storage_offset();
+  if (quantity.dimension < 0 || quantity.dimension >= tensor.dim()) {
     return std::nullopt;
   }
-  const at::Tensor& tensor = input->toTensor();
-  absl::string_view property = name.substr(dot + 1);
-  const bool size = absl::ConsumePrefix(&property, "size()[");
-  int64_t dimension = 0;
-  if ((!size && !absl::ConsumePrefix(&property, "stride()[")) ||
-      !absl::SimpleAtoi(absl::StripSuffix(property, "]"), &dimension) ||
-      dimension < 0 || dimension >= tensor.dim()) {
-    return std::nullopt;
+  return quantity.kind == Quantity::Kind::kSize
+             ? tensor.size(quantity.dimension)
+             : tensor.stride(quantity.dimension);
+}
+
+std::string OneLine(absl::string_view code) {
+  std::string line = Abridged(code);
+  std::ranges::replace_if(line, absl::ascii_iscntrl, ' ');
+  return line;
+}
+
+// The export is proof that its own sizes meet whatever `unknown` demands.
+absl::Status CheckExportedSizes(const InputConstraints& constraints,
+                                const std::vector<Site>& sites,
+                                absl::string_view unknown) {
+  for (const Site& site : sites) {
+    const auto input = constraints.exported.find(site.input);
+    const size_t index = std::max<int64_t>(site.dimension, 0);
+    const bool known = input != constraints.exported.end() &&
+                       index < input->second.sizes.size();
+    const int64_t size =
+        known ? input->second.sizes[index] : ExportedInput::kUnknown;
+    if (size == site.given && known) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        site.Describe(), ", but graft cannot evaluate the model's condition ",
+        OneLine(unknown),
+        ", and so runs it only at the sizes it was exported with",
+        size == ExportedInput::kUnknown ? "" : absl::StrCat(", here ", size),
+        "; export it again on such inputs"));
   }
-  return size ? tensor.size(dimension) : tensor.stride(dimension);
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -180,26 +195,44 @@ absl::Status InputConstraints::Check(
 
   const Solution solution(sites);
   for (const Site& site : sites) {
-    const std::optional<Number> expected = solution.Evaluate(site.expected);
-    if (!expected || *expected == site.given) continue;
-    return absl::InvalidArgumentError(absl::StrFormat(
-        "%s, but the model was exported for %s, such as %.0f here",
-        site.Describe(), site.expected.ToInfix(), *expected));
+    const std::optional<int64_t> expected = solution.Evaluate(site.expected);
+    if (!expected) {
+      ABSL_RETURN_IF_ERROR(
+          CheckExportedSizes(*this, sites, site.expected.ToInfix()));
+    } else if (*expected != site.given) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          site.Describe(), ", but the model was exported for ",
+          site.expected.ToInfix(), ", such as ", *expected, " here"));
+    }
   }
   for (const Range& range : ranges) {
     ABSL_RETURN_IF_ERROR(CheckRange(range, sites, solution));
   }
+  const auto measure = [&](const std::string& symbol) {
+    return Measure(quantities.at(symbol), by_name);
+  };
   for (const Guard& guard : guards) {
-    const std::optional<Number> holds = guard.condition.Evaluate(
-        [&](const std::string& name) { return LookUp(name, *this, by_name); });
-    if (holds != Number{0}) continue;
-    std::string code = guard.code;
-    std::ranges::replace(code, '\n', ' ');
-    return absl::InvalidArgumentError(
-        absl::StrCat("the model was exported for inputs where ", code,
-                     ", and these are not; export it again on such inputs"));
+    const std::optional<PythonNumber> holds =
+        guard.condition ? guard.condition->Evaluate(measure) : std::nullopt;
+    if (!holds) {
+      ABSL_RETURN_IF_ERROR(CheckExportedSizes(*this, sites, guard.code));
+    }
+    if (!holds || IsTrue(*holds)) continue;
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the model was exported for inputs where ", OneLine(guard.code),
+        ", and these are not; export it again on such inputs"));
   }
   return absl::OkStatus();
+}
+
+void InputConstraints::Arrange(const Graph& graph,
+                               absl::Span<c10::IValue> inputs) const {
+  const std::vector<Value*> declared = graph.inputs();
+  for (size_t i = 0; i < std::min(declared.size(), inputs.size()); ++i) {
+    const auto original = exported.find(declared[i]->name());
+    if (original == exported.end() || !inputs[i].isTensor()) continue;
+    inputs[i] = original->second.Arrange(inputs[i].toTensor(), graph);
+  }
 }
 
 }  // namespace graft::pt2

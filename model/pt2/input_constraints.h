@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "graft/ir/graph.h"
+#include "graft/model/pt2/exported_input.h"
 #include "graft/model/pt2/expression.h"
 
 namespace graft::pt2 {
@@ -25,20 +26,33 @@ struct InputConstraints {
   };
   struct Guard {
     std::string code;
-    Expression condition;
+    std::optional<Expression> condition;  // Empty if it cannot be read.
+  };
+  // What a symbol of a guard stands for.
+  struct Quantity {
+    enum class Kind : uint8_t { kValue, kSize, kStride, kOffset };
+
+    std::string input;
+    Kind kind = Kind::kValue;
+    int64_t dimension = 0;
   };
 
   // Checks that constant inputs have their value, that related sizes agree and
-  // lie in their ranges, and that the guards hold. What cannot be evaluated
-  // passes.
+  // lie in their ranges, and that the guards hold. If any of that cannot be
+  // evaluated, only the exported sizes pass.
   absl::Status Check(const Graph& graph,
                      absl::Span<const c10::IValue> inputs) const;
 
+  // Gives each tensor the layout that it was exported with. May throw.
+  void Arrange(const Graph& graph, absl::Span<c10::IValue> inputs) const;
+
   std::vector<Range> ranges;
   std::vector<Guard> guards;
-  // How guards refer to inputs: "L['batch']['ids']" to "batch_ids".
-  absl::flat_hash_map<std::string, std::string> input_by_path;
-  // The symbol that each dynamic integer input stands for, by the input's name.
+  // By symbol: "L['batch']['ids'].size()[0]".
+  absl::flat_hash_map<std::string, Quantity> quantities;
+  // The rest are by the input's name.
+  absl::flat_hash_map<std::string, ExportedInput> exported;
+  // The symbol that each dynamic integer input stands for.
   absl::flat_hash_map<std::string, Expression> integer_inputs;
 };
 

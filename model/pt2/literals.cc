@@ -97,6 +97,11 @@ absl::StatusOr<Json> WriteSymbol(const Symbol& symbol) {
 
 absl::StatusOr<Argument> Read(absl::string_view tag, const Json& value) {
   if (tag == "as_none") return Argument::None();
+  if (tag == "as_int" && IsBeyondInt64(value)) {
+    return absl::UnimplementedError(
+        absl::StrCat("graft cannot hold the integer ", DumpJson(value),
+                     " in this place; put it in a tensor, and export again"));
+  }
   if (tag == "as_int") return Argument(Integer(value));
   if (tag == "as_bool") return Argument(Flag(value));
   if (tag == "as_string") return Argument(Text(value));
@@ -212,6 +217,13 @@ absl::StatusOr<int64_t> WriteDType(DType dtype) {
   if (type != nullptr) return type->exported;
   return absl::InvalidArgumentError(
       absl::StrCat("a .pt2 cannot hold dtype ", DTypeName(dtype)));
+}
+
+std::optional<int64_t> HintOf(const Json& spelling) {
+  const Json* hint = OptionalField(spelling, "hint");
+  const Json* number = hint ? OptionalField(*hint, "as_int") : nullptr;
+  if (number == nullptr || IsBeyondInt64(*number)) return std::nullopt;
+  return Integer(*number);
 }
 
 Json TensorMeta(int64_t dtype, Json sizes, Json strides, int64_t offset,

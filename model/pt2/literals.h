@@ -4,6 +4,7 @@
 #define GRAFT_MODEL_PT2_LITERALS_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -32,6 +33,9 @@ absl::StatusOr<Json> WriteLiteral(const Argument& literal);
 
 absl::StatusOr<const ElementType*> ReadElementType(const Json& number);
 absl::StatusOr<int64_t> WriteDType(DType dtype);
+
+// The value that a symbolic number had in the export, from its SymExpr.
+std::optional<int64_t> HintOf(const Json& spelling);
 
 // The format's TensorMeta, from the SymInts of a tensor on the CPU.
 Json TensorMeta(int64_t dtype, Json sizes, Json strides, int64_t offset,

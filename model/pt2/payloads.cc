@@ -44,8 +44,9 @@ Json WriteInts(c10::IntArrayRef ints) {
 
 absl::Status NotAPlainTensor() {
   return absl::UnimplementedError(
-      "it is a Python or TorchBind object, or a tensor subclass, which graft "
-      "does not unpickle; export the model with plain tensors");
+      "it is a tensor subclass or a Python or TorchBind object, which graft "
+      "does not unpickle; for a subclass, such as torchao's quantize_() makes, "
+      "call run_decompositions() on the exported program and save that");
 }
 
 class GroupReader {

@@ -3,6 +3,7 @@
 #ifndef GRAFT_MODEL_PT2_PT2_FILE_H_
 #define GRAFT_MODEL_PT2_PT2_FILE_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,18 @@ absl::StatusOr<Model> ReadPt2(const Bytes& file);
 // Writes a model that came from an archive, or from no file, in the layout of
 // PyTorch 2.9 and later.
 absl::Status WritePt2(const Model& model, const std::string& path);
+
+// The inputs of the call that `saved` stands for, bound as the archive nests
+// its arguments: `model(*saved)`, `model(**saved)`, a pair of the two, or
+// `model(saved)`. Empty if none fits and `saved` is not nested, so that it may
+// hold the graph's inputs themselves. May throw.
+absl::StatusOr<std::optional<Values>> BindByStructure(const Model& model,
+                                                      const c10::IValue& saved);
+
+// For each of Flatten(results), the keys and fields that lead to it in what
+// Python returns: "logits", "0.boxes", or "" if it has only a position. An
+// archive says how its results nest, and any other model's results show it.
+std::vector<std::string> ResultKeys(const Model& model, const Values& results);
 
 // For a program that ends in `return y, {"a": a, "b": b}`, or returns the dict
 // alone: the keys, which name the graph's last outputs. Else empty.

@@ -36,6 +36,10 @@ class Pt2Source final : public Source {
     return remainder_.constraints.Check(graph, inputs);
   }
 
+  void ArrangeInputs(const Graph& graph, Stack& inputs) const override {
+    remainder_.constraints.Arrange(graph, absl::MakeSpan(inputs));
+  }
+
  private:
   Remainder remainder_;
 };

@@ -6,7 +6,6 @@
 #include "absl/strings/str_replace.h"
 #include "graft/ir/text.h"
 #include "graft/model/io/json.h"
-#include "graft/model/pt2/expression.h"
 #include "graft/model/pt2/pt2_file.h"
 #include "graft/model/pt2/testing.h"
 
@@ -19,27 +18,7 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
 
-constexpr char kProgram[] = "models/model.json";
 constexpr char kWeights[] = "data/weights/model_weights_config.json";
-
-Records RecordsOf(absl::string_view name) {
-  return Unzip(ProgramPath(name), "archive_format");
-}
-
-absl::StatusOr<Model> Load(const Records& records) {
-  return LoadModel(NewFile(Zip(records)));
-}
-
-// Loads a program after putting `value` at `pointer` in one of its records.
-absl::StatusOr<Model> LoadEdited(absl::string_view name, const char* record,
-                                 const std::string& pointer,
-                                 absl::string_view value) {
-  Records records = RecordsOf(name);
-  Json json = ParseJson(records[record]).value();
-  json[Json::json_pointer(pointer)] = ParseJson(value).value();
-  records[record] = DumpJson(json);
-  return Load(records);
-}
 
 absl::Status Check(absl::string_view name, Values inputs) {
   const Model model = LoadModel(ProgramPath(name)).value();
@@ -56,7 +35,7 @@ TEST(ReadingTest, EveryProgramGivesEagerPyTorchsAnswers) {
 
 TEST(ReadingTest, EveryReleaseGivesEagerPyTorchsAnswer) {
   for (const char* release :
-       {"2.6", "2.7", "2.8", "2.9", "2.10", "2.12", "2.14"}) {
+       {"2.6", "2.7", "2.8", "2.9", "2.10", "2.12", "2.14", "2.16"}) {
     const std::string stem =
         absl::StrCat("model/pt2/testdata/releases/", release);
     const at::Tensor answer = ReadOutputs(stem + ".npy").value().at("0");
@@ -103,6 +82,24 @@ TEST(ReadingTest, WeightsAreMappedAndWritesStayInMemory) {
   EXPECT_EQ(ReadFile(path), ReadFile(ProgramPath("state")));
 }
 
+TEST(ReadingTest, AModelSurvivesTheRewritingOfItsFile) {
+  // Small files are read, and large ones copied.
+  for (const size_t padding : {0, 4 << 20}) {
+    Records records = RecordsOf("state");
+    records["extra/padding"] = std::string(padding, 'p');
+    const std::string file = Zip(records);
+    const std::string path = NewFile(file);
+    ASSERT_OK_AND_ASSIGN(const Model model, LoadModel(path));
+    ASSERT_OK_AND_ASSIGN(const Model mapped,
+                         LoadModel(path, {.map_file = true}));
+    Put(path, std::string(file.size(), 0));
+    ExpectClose(CallTwice(model), EagerOutputs("state"));
+    EXPECT_FALSE(AttributeTensor(mapped, "fc.bias").any().is_nonzero());
+    Put(path, "");
+    ExpectClose(CallTwice(model), EagerOutputs("state"));
+  }
+}
+
 TEST(ReadingTest, SymbolicSizesBecomeInfix) {
   ASSERT_OK_AND_ASSIGN(const Model model, LoadModel(ProgramPath("dynamic")));
   const std::vector<Value*> inputs = model.graph().inputs();
@@ -140,6 +137,19 @@ TEST(ReadingTest, ATrailingDictNamesOutputs) {
   EXPECT_THAT(TrailingOutputKeys(model), ElementsAre("sin", "cos"));
   ASSERT_OK_AND_ASSIGN(model, LoadModel(ProgramPath("arguments")));
   EXPECT_THAT(TrailingOutputKeys(model), IsEmpty());
+}
+
+TEST(ReadingTest, ResultsHaveTheKeysThatLeadToThem) {
+  const auto keys = [](absl::string_view name, size_t count) {
+    return ResultKeys(LoadModel(ProgramPath(name)).value(), Values(count));
+  };
+  EXPECT_THAT(keys("named_outputs", 3), ElementsAre("", "1.sin", "1.cos"));
+  EXPECT_THAT(keys("named_tuple", 2), ElementsAre("left", "right"));
+  EXPECT_THAT(keys("structure", 4),
+              ElementsAre("total", "rest.0", "rest.1", "rest.2"));
+  c10::Dict<std::string, int64_t> dict;
+  dict.insert("logits", 1);
+  EXPECT_THAT(ResultKeys(Model(Graph()), {dict}), ElementsAre("logits"));
 }
 
 TEST(ReadingTest, StackTracesLoseTheirFolders) {
@@ -203,7 +213,7 @@ TEST(ReadingTest, PickledWeightsAreNotUnpickled) {
   EXPECT_THAT(
       LoadEdited("state", kWeights, "/config/fc.bias/use_pickle", "true")
           .status(),
-      FailsWith("'fc.bias'", "does not unpickle"));
+      FailsWith("'fc.bias'", "does not unpickle", "run_decompositions()"));
 }
 
 TEST(ReadingTest, DamageIsNamed) {
@@ -256,45 +266,6 @@ TEST(ReadingTest, NestingIsBounded) {
   graph["nodes"].push_back(body["nodes"][0]);
   records[kProgram] = DumpJson(program);
   EXPECT_THAT(Load(records).status(), FailsWith("nest more than 200"));
-}
-
-std::optional<double> ValueOf(absl::string_view text) {
-  const std::optional<Expression> expression = Expression::Parse(text);
-  if (!expression) return std::nullopt;
-  return expression->Evaluate([](const std::string& symbol) {
-    return symbol == "s" ? std::optional<Expression::Number>(7) : std::nullopt;
-  });
-}
-
-TEST(ExpressionTest, EvaluatesAsPythonDoesInEverySpelling) {
-  const std::pair<const char*, double> cases[] = {
-      {"2*s - 3 - 1", 10},
-      {"-s // 2", -4},
-      {"-s % 3", 2},
-      {"2*(s//2)", 6},
-      {"s//(2*2)", 1},
-      {"-2**2 + 2**3**2", 508},
-      {"max(1, s, 3) == 7 and not s < 2 or False", 1},
-      {"math.floor(s / 2) + math.ceil(0.5*s)", 7},
-      {"Add(FloorDiv(Add(Symbol('s', integer=True), Integer(-1)), Integer(2)), "
-       "Integer(1))",
-       4},
-  };
-  for (const auto& [text, value] : cases) {
-    ASSERT_EQ(ValueOf(text), value) << text;
-    EXPECT_EQ(ValueOf(Expression::Parse(text)->ToInfix()), value) << text;
-    EXPECT_EQ(ValueOf(Expression::Parse(text)->ToSympy()), value) << text;
-  }
-}
-
-TEST(ExpressionTest, HasNoValueForWhatItDoesNotUnderstand) {
-  for (const std::string& text :
-       {std::string(), std::string("s // 0"), std::string("t + 1"),
-        std::string("9 > s > 3"), std::string("1 if s else 2"),
-        std::string("__import__('os')"), std::string(4000, '('),
-        std::string(4000, '-') + "1"}) {
-    EXPECT_EQ(ValueOf(text), std::nullopt) << text;
-  }
 }
 
 }  // namespace

@@ -33,11 +33,14 @@ struct Remainder {
   struct Input {
     Type type;
     Json strides;
+    int64_t offset = 0;
   };
 
   // The program's JSON, less its graph and its signature.
   Json program;
   TreeSpec in_spec;
+  // The same, as one level of arguments by name instead of (args, kwargs).
+  TreeSpec arguments;
   TreeSpec out_spec;
   InputConstraints constraints;
 
@@ -51,6 +54,10 @@ struct Remainder {
   // The sample inputs as they came, if graft could not write them again.
   Bytes sample_record;
   std::map<std::string, Bytes> extra_files;
+  // What else the archive offers, which a save would lose: "the program 'x'".
+  std::vector<std::string> other_contents;
+  // The device that it was exported on, if that is not the CPU.
+  std::string device;
 };
 
 }  // namespace graft::pt2

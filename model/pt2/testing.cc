@@ -9,6 +9,7 @@
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"
 #include "graft/model/constants.h"
+#include "graft/model/io/json.h"
 #include "graft/model/tensor_file.h"
 #include "graft/runtime/interpreter.h"
 
@@ -31,6 +32,24 @@ std::vector<std::string> ProgramNames() {
 
 std::string ProgramPath(absl::string_view name) {
   return absl::StrCat(kPrograms, name, ".pt2");
+}
+
+Records RecordsOf(absl::string_view name) {
+  return Unzip(ProgramPath(name), "archive_format");
+}
+
+absl::StatusOr<Model> Load(const Records& records) {
+  return LoadModel(NewFile(Zip(records)));
+}
+
+absl::StatusOr<Model> LoadEdited(absl::string_view name, const char* record,
+                                 const std::string& pointer,
+                                 absl::string_view value) {
+  Records records = RecordsOf(name);
+  Json json = ParseJson(records[record]).value();
+  json[Json::json_pointer(pointer)] = ParseJson(value).value();
+  records[record] = DumpJson(json);
+  return Load(records);
 }
 
 absl::StatusOr<Outputs> CallTwice(const Model& model) {
@@ -85,7 +104,10 @@ void ExpectClose(const absl::StatusOr<Outputs>& actual,
     ASSERT_EQ(got.sizes().vec(), tensor.sizes().vec()) << key;
     // Another processor may round a 16-bit product the other way.
     const double tolerance = tensor.itemsize() == 2 ? 1e-2 : 1e-5;
-    EXPECT_TRUE(got.allclose(tensor, tolerance, tolerance)) << key;
+    EXPECT_TRUE(tensor.is_floating_point()
+                    ? got.allclose(tensor, tolerance, tolerance)
+                    : got.equal(tensor))
+        << key;
   }
 }
 

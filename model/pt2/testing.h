@@ -21,6 +21,15 @@ namespace graft::pt2 {
 std::vector<std::string> ProgramNames();
 std::string ProgramPath(absl::string_view name);
 
+inline constexpr char kProgram[] = "models/model.json";
+
+Records RecordsOf(absl::string_view name);
+absl::StatusOr<Model> Load(const Records& records);
+// Loads a program after putting `value` at `pointer` in one of its records.
+absl::StatusOr<Model> LoadEdited(absl::string_view name, const char* record,
+                                 const std::string& pointer,
+                                 absl::string_view value);
+
 // The outputs of two calls on the sample inputs, keyed "call/position".
 using Outputs = std::map<std::string, at::Tensor>;
 

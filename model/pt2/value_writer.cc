@@ -1,7 +1,6 @@
 #include "graft/model/pt2/value_writer.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -34,12 +33,6 @@ Json SymExpr(std::string sympy, std::optional<int64_t> hint) {
   Json spelling = Tagged("expr_str", std::move(sympy));
   spelling["hint"] = hint ? Tagged("as_int", *hint) : Json();
   return Tagged("as_expr", std::move(spelling));
-}
-
-std::optional<int64_t> HintOf(const Json& spelling) {
-  const Json* hint = OptionalField(spelling, "hint");
-  const Json* number = hint ? OptionalField(*hint, "as_int") : nullptr;
-  return number ? std::optional(Integer(*number)) : std::nullopt;
 }
 
 // Wraps around, as a stride of so large a tensor means nothing.
@@ -125,15 +118,15 @@ bool ValueWriter::Mention(const Expression& expression) {
 }
 
 Json ValueWriter::Spell(const Expression& expression) const {
-  const std::optional<Expression::Number> hint = expression.Evaluate(
-      [this](const std::string& symbol) -> std::optional<Expression::Number> {
+  const std::optional<int64_t> hint = expression.EvaluateSize(
+      [this](const std::string& symbol) -> std::optional<int64_t> {
         const auto found = hints_.find(symbol);
         if (found == hints_.end()) return std::nullopt;
         return found->second;
       });
-  const bool usable = hint && std::abs(*hint) <= kMaxTensorElements;
-  return SymExpr(expression.ToSympy(),
-                 usable ? std::optional<int64_t>(*hint) : std::nullopt);
+  const bool usable =
+      hint && *hint >= -kMaxTensorElements && *hint <= kMaxTensorElements;
+  return SymExpr(expression.ToSympy(), usable ? hint : std::nullopt);
 }
 
 std::optional<Json> ValueWriter::KnownSize(const Dim& dim) {
@@ -240,12 +233,13 @@ absl::Status ValueWriter::DeclareInput(const Value& input,
   }
   // PyTorch traces again with these strides, so they must be the original ones.
   const auto original = remainder_.inputs.find(input.name());
+  const bool unchanged =
+      original != remainder_.inputs.end() && original->second.type == type;
   Json strides =
-      original != remainder_.inputs.end() && original->second.type == type
-          ? original->second.strides
-          : ContiguousStrides(sizes);
+      unchanged ? original->second.strides : ContiguousStrides(sizes);
   ABSL_ASSIGN_OR_RETURN(const int64_t dtype, WriteDType(*type.dtype));
-  declared.meta = TensorMeta(dtype, std::move(sizes), std::move(strides), 0,
+  declared.meta = TensorMeta(dtype, std::move(sizes), std::move(strides),
+                             unchanged ? original->second.offset : 0,
                              /*requires_grad=*/false);
   return absl::OkStatus();
 }

@@ -22,6 +22,8 @@ namespace {
 
 using ::absl_testing::IsOkAndHolds;
 using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
 
 at::Tensor Ramp(int64_t rows) {
   return at::arange(4.0 * rows, c10::kFloat).view({rows, 4}).sub(3).div(4);
@@ -168,7 +170,7 @@ TEST(WritingTest, StockPyTorchRunsWhatGraftSaves) {
   for (const std::string& name : ProgramNames()) {
     models.emplace(name, LoadModel(ProgramPath(name)).value());
   }
-  for (const std::string release : {"2.6", "2.14.decomposed"}) {
+  for (const std::string release : {"2.6", "2.16.decomposed"}) {
     models.emplace(
         release,
         LoadModel("model/pt2/testdata/releases/" + release + ".pt2").value());
@@ -287,6 +289,58 @@ TEST(WritingTest, ConstraintsSurvive) {
   EXPECT_THAT(CheckInputs(model, model.graph(), {at::ones({5}), at::ones({5})})
                   .status(),
               FailsWith("exported for inputs where"));
+}
+
+TEST(WritingTest, GuardsSurviveAChangeOfTheInputs) {
+  ASSERT_OK_AND_ASSIGN(Model model, LoadModel(ProgramPath("guarded_fields")));
+  model.graph().Erase(model.graph().inputs().front()->node());
+  model.set_sample_inputs(std::nullopt);
+  ASSERT_OK_AND_ASSIGN(model, Reloaded(model));
+  Values inputs(5, at::ones({6}));
+  EXPECT_OK(CheckInputs(model, model.graph(), inputs).status());
+  inputs[0] = at::ones({5});
+  EXPECT_THAT(CheckInputs(model, model.graph(), inputs).status(),
+              FailsWith("L['pair_right'].size()[0] % 2"));
+}
+
+TEST(WritingTest, WhatElseAnArchiveOffersIsNotLost) {
+  for (const auto& [record, name] :
+       {std::pair("models/decoder.json", "the program 'decoder'"),
+        std::pair("data/aotinductor/model/model.so", "data/aotinductor")}) {
+    Records records = RecordsOf("state");
+    records[record] = "{}";
+    ASSERT_OK_AND_ASSIGN(const Model model, Load(records));
+    EXPECT_THAT(Saved(model), FailsWith(name, "would be lost"));
+  }
+}
+
+TEST(WritingTest, ASubmodulesSignatureStaysWhileItsValuesDo) {
+  const auto saved_program = [](absl::string_view output) {
+    const Model model =
+        LoadEdited(
+            "float16", kProgram, "/graph_module/module_call_graph/1/signature",
+            absl::StrCat(R"({"in_spec": "preserved", "outputs": [)",
+                         R"({"as_tensor": {"name": ")", output, "\"}}]}"))
+            .value();
+    return Unzip(Saved(model).value(), "archive_format")[kProgram];
+  };
+  EXPECT_THAT(saved_program("linear"), HasSubstr("preserved"));
+  EXPECT_THAT(saved_program("gone"), Not(HasSubstr("preserved")));
+}
+
+TEST(WritingTest, WrittenMemoryIsNotSplitByDtype) {
+  const at::Tensor state = Ramp(1);
+  const auto model = [&](absl::string_view call) {
+    return FromText(absl::StrCat(R"(graph(%x) {
+      %real = get_attr buffer "real"
+      %bits = get_attr buffer "bits"
+      %y = )",
+                                 call, "(%real, %x)  return %y, %bits }"),
+                    {{Ramp(1)}},
+                    {{"real", state}, {"bits", state.view(c10::kInt)}});
+  };
+  EXPECT_OK(Saved(model("aten.add.Tensor")));
+  EXPECT_THAT(Saved(model("aten.add_.Tensor")), FailsWith("'real' and 'bits'"));
 }
 
 TEST(WritingTest, AModelCanReplaceItsOwnFile) {

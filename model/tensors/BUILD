@@ -40,6 +40,17 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "tensor_folder",
+    srcs = ["tensor_folder.cc"],
+    hdrs = ["tensor_folder.h"],
+    deps = [
+        ":file_kind",
+        "//ir:status",
+        "//model/io:mapped_file",
+    ],
+)
+
+graft_cc_library(
     name = "torch_save",
     srcs = [
         "torch_save_reader.cc",

@@ -157,6 +157,19 @@ bool HoldsTensors(FileKind kind) {
          kind == kSavedTensors || kind == kSavedDict;
 }
 
+absl::Status CheckNameOfTorchScript(absl::string_view path) {
+  for (const absl::string_view extension :
+       {".pt2", ".safetensors", ".npy", ".npz", ".onnx", ".gguf", ".pte"}) {
+    if (!absl::EndsWithIgnoreCase(path, extension)) continue;
+    return absl::FailedPreconditionError(absl::StrCat(
+        "this is TorchScript, whose code runs when it is opened, under the "
+        "name "
+        "of a ",
+        extension, " file; if you trust it, rename it to end in .pt"));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status NotAModel(FileKind kind) {
   std::string remedy =
       absl::StrCat("to make a model, in Python: ", kExportLine);

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "graft/model/io/bytes.h"
 
 namespace graft {
@@ -41,6 +42,10 @@ enum class FileKind : uint8_t {
 absl::StatusOr<FileKind> IdentifyFile(const Bytes& file);
 
 bool HoldsTensors(FileKind kind);
+
+// Opening TorchScript runs its code, so this fails if `path` ends as the name
+// of a file does whose opening runs none.
+absl::Status CheckNameOfTorchScript(absl::string_view path);
 
 // Errors that say what the file is, and how to make the one that was wanted.
 absl::Status NotAModel(FileKind kind);

@@ -88,8 +88,10 @@ absl::StatusOr<TensorsByName> ReadSafetensors(const Bytes& file) {
   return tensors;
 }
 
-absl::Status WriteSafetensors(const TensorsByName& tensors,
-                              const std::string& path) {
+absl::Status WriteSafetensors(
+    const TensorsByName& tensors,
+    const std::map<std::string, std::string>& metadata,
+    const std::string& path) {
   std::vector<Entry> entries;
   for (const auto& [name, tensor] : tensors) {
     absl::StatusOr<Entry> entry = MakeEntry(name, tensor);
@@ -103,6 +105,7 @@ absl::Status WriteSafetensors(const TensorsByName& tensors,
   });
 
   Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
   size_t offset = 0;
   for (const auto& [name, dtype, tensor] : entries) {
     Json& entry = header[name];

@@ -16,8 +16,10 @@ using TensorsByName = std::map<std::string, at::Tensor>;
 
 // These may throw; see CatchExceptions().
 absl::StatusOr<TensorsByName> ReadSafetensors(const Bytes& file);
-absl::Status WriteSafetensors(const TensorsByName& tensors,
-                              const std::string& path);
+absl::Status WriteSafetensors(
+    const TensorsByName& tensors,
+    const std::map<std::string, std::string>& metadata,
+    const std::string& path);
 
 }  // namespace graft
 

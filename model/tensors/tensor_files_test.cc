@@ -57,8 +57,9 @@ std::string WithPickle(absl::string_view pickle) {
 }
 
 TEST(TensorFileTest, EverySpellingOfOneTensorReadsTheSame) {
-  for (const char* name : {"plain.npy", "fortran.npy", "big_endian.npy",
-                           "version_3.npy", "parameter.pt", "protocol_5.pt"}) {
+  for (const char* name :
+       {"plain.npy", "fortran.npy", "big_endian.npy", "version_3.npy",
+        "parameter.pt", "protocol_5.pt", "subclass.pt"}) {
     ASSERT_OK_AND_ASSIGN(const auto values, ReadTensorFile(Fixture(name)));
     ASSERT_EQ(values.size(), 1) << name;
     EXPECT_EQ(values[0].name, "0") << name;
@@ -84,6 +85,32 @@ TEST(TensorFileTest, TorchSaveKeepsViewsAndPlainValues) {
   EXPECT_EQ(values[4].value.toDouble(), 0.5);
   EXPECT_TRUE(values[5].value.isNone());
   EXPECT_EQ(values[6].value.toStringRef(), "é");
+}
+
+TEST(TensorFileTest, AnObjectIsTheDataThatItHolds) {
+  ASSERT_OK_AND_ASSIGN(const auto values,
+                       ReadTensorFile(Fixture("objects.pt")));
+  ASSERT_EQ(values.size(), 4);
+  for (const auto& [position, object] : values) {
+    ASSERT_EQ(object.toGenericDict().size(), 1) << position;
+    EXPECT_TRUE(Same(object.toGenericDict().at("x"), X())) << position;
+  }
+}
+
+TEST(TensorFileTest, ContainersHaveTheTypesThatTorchScriptWants) {
+  ASSERT_OK_AND_ASSIGN(const auto values, ReadTensorFile(Fixture("typed.pt")));
+  EXPECT_EQ(values[0].value.type()->annotation_str(), "List[int]");
+  EXPECT_EQ(values[1].value.type()->annotation_str(), "Dict[int, List[float]]");
+}
+
+TEST(TensorFileTest, TensorsSurviveTheRewritingOfTheirFile) {
+  const at::Tensor large = at::arange(1e6, c10::kFloat);
+  for (const at::Tensor& tensor : {X(), large}) {
+    const std::string path = TensorFile({{"x", tensor}});
+    ASSERT_OK_AND_ASSIGN(const auto values, ReadTensorFile(path));
+    Put(path, "");
+    EXPECT_TRUE(Same(values[0].value, tensor));
+  }
 }
 
 TEST(TensorFileTest, EveryDtypeSurvivesWriting) {
@@ -190,11 +217,20 @@ TEST(FileKindTest, NamesWhatIsMistakenForAModel) {
   }
 }
 
+TEST(FileKindTest, TorchScriptIsNotOpenedUnderANameThatPromisesData) {
+  const std::string script =
+      Zip({{"data.pkl", "\x80\x02N."}, {"constants.pkl", "\x80\x02)."}});
+  for (const char* name : {"/m.pt2", "/M.PT2", "/m.safetensors"}) {
+    EXPECT_THAT(LoadModel(Put(NewFolder() + name, script)),
+                FailsWith("this is TorchScript", "rename it"));
+  }
+}
+
 TEST(ReadInputsTest, BindsByNameOrByPosition) {
   const Model model = ModelTaking("%x: f32[2,3], %mask: b8[2,3]");
   for (const char* name :
        {"named.safetensors", "positional.npz", "compressed.npz", "tuple.pt",
-        "dict.pt", "args_and_kwargs.pt"}) {
+        "dict.pt", "args_and_kwargs.pt", "tokens.pt"}) {
     ASSERT_OK_AND_ASSIGN(const Values inputs, ReadInputs(model, Fixture(name)));
     EXPECT_TRUE(Same(inputs[0], X())) << name;
     EXPECT_TRUE(Same(inputs[1], X().gt(2))) << name;
@@ -230,13 +266,15 @@ TEST(ReadInputsTest, SaysWhatIsWrong) {
               FailsWith("f64", "f32"));
   EXPECT_THAT(ReadInputs(ModelTaking("%x: f32[1,2,3]"), Fixture("plain.npy")),
               FailsWith("batch"));
+  EXPECT_THAT(ReadInputs(ModelTaking("%x: f32[6]"), Fixture("float64.npy")),
+              FailsWith("that rank"));
 }
 
 TEST(DatasetTest, StreamsAFolderInNameOrderPastStrayFiles) {
   const std::string folder = NewFolder();
   ASSERT_OK(WriteTensorFile({{"x", X().neg()}}, folder + "/a é.safetensors"));
   const std::string plain = ReadFile(Fixture("plain.npy")).value();
-  for (const char* name : {"b.NPY", "b.npy.bak", "._b.npy"}) {
+  for (const char* name : {"b.NPY", "._b.npy", ".DS_Store", "Thumbs.db"}) {
     Put(absl::StrCat(folder, "/", name), plain);
   }
   Put(folder + "/README.md", "Notes");
@@ -250,6 +288,40 @@ TEST(DatasetTest, StreamsAFolderInNameOrderPastStrayFiles) {
   EXPECT_TRUE(Same(dataset.Read(0).value()[0], X().neg()));
   EXPECT_TRUE(Same(dataset.Read(1).value()[0], X()));
   EXPECT_THAT(dataset.Read(2), FailsWith("no call 2"));
+}
+
+TEST(DatasetTest, ReadsEveryTensorFileAtAnyDepthUnderAnyName) {
+  const std::string folder = NewFolder();
+  std::filesystem::create_directories(folder + "/cats/old");
+  std::filesystem::create_directory_symlink(folder, folder + "/cats/loop");
+  int64_t count = 0;
+  for (const char* name : {".hidden", "a.pt", "b.bin", "cats/c.npy.bak",
+                           "cats/old/d.safetensors", "e"}) {
+    Put(absl::StrCat(folder, "/", name),
+        WriteTorchSave(X().add(count++)).value());
+  }
+  const Model model = ModelTaking("%x");
+  ASSERT_OK_AND_ASSIGN(const Dataset dataset, Dataset::Open(model, folder));
+  ASSERT_EQ(dataset.size(), count);
+  for (int64_t i = 0; i < count; ++i) {
+    EXPECT_TRUE(Same(dataset.Read(i).value()[0], X().add(i))) << i;
+  }
+}
+
+TEST(DatasetTest, DataInAnotherFormIsAnErrorThatNamesIt) {
+  const Model model = ModelTaking("%x");
+  const std::string whole = ReadFile(Fixture("parameter.pt")).value();
+  const std::pair<std::string, std::string> files[] = {
+      {"raw.BIN", std::string(SpannedBytes(X()))},
+      {"legacy", ReadFile(Fixture("legacy.pt")).value()},
+      {"truncated", whole.substr(0, whole.size() / 2)}};
+  for (const auto& [name, content] : files) {
+    const std::string folder = NewFolder();
+    Put(folder + "/a.pt", whole);
+    Put(absl::StrCat(folder, "/", name), content);
+    ASSERT_OK_AND_ASSIGN(const Dataset dataset, Dataset::Open(model, folder));
+    EXPECT_THAT(dataset.Read(1), FailsWith(name));
+  }
 }
 
 TEST(DatasetTest, ReportsADamagedFileAndAnEmptyFolder) {

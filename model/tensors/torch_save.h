@@ -16,8 +16,10 @@
 namespace graft {
 
 // Reads tensors, numbers, strings and None, in tuples, lists and dictionaries.
-// A named tuple is a tuple. Any other object is an error that names its class:
-// no code in the file is run.
+// No code in the file is run, so other classes are read as the data that they
+// hold: a named tuple is a tuple, a mapping is a dict, a subclass of Tensor is
+// its tensor, and any other object is a dict of its attributes. What only a
+// function could rebuild is an error that names it.
 absl::StatusOr<c10::IValue> ReadTorchSave(Bytes file);
 // The same for a record of another zip file. It may not be compressed again,
 // which would square the limit on expansion.

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "graft/ir/graph.h"
@@ -42,13 +44,34 @@ absl::StatusOr<std::vector<int64_t>> IntegersOf(const Pickled& tuple) {
   return integers;
 }
 
-// TorchScript wants a container of tensors to say that it is one.
+// TorchScript wants a container of one type to say so.
 c10::TypePtr TypeOfElements(const std::vector<c10::IValue>& elements) {
-  if (!elements.empty() &&
-      std::ranges::all_of(elements, &c10::IValue::isTensor)) {
-    return c10::TensorType::get();
+  const auto type_of = [](const c10::IValue& element) -> c10::TypePtr {
+    return element.isTensor() ? c10::TensorType::get()
+                              : c10::unshapedType(element.type());
+  };
+  if (elements.empty()) return c10::AnyType::get();
+  c10::TypePtr type = type_of(elements.front());
+  for (const c10::IValue& element : elements) {
+    if (*type_of(element) != *type) return c10::AnyType::get();
   }
-  return c10::AnyType::get();
+  return type;
+}
+
+// What a UserDict or a UserList wraps, or null if `attributes` are not those of
+// one. A tokenizer's result is one, and has its "encodings" too.
+const Pickled* WrappedData(const Pickled& attributes) {
+  const Pickled* data = attributes.Find("data");
+  if (data == nullptr || (data->entries.empty() && data->kind != Kind::kList)) {
+    return nullptr;
+  }
+  for (size_t i = 0; i < attributes.entries.size(); i += 2) {
+    const std::string& name = attributes.entries[i]->text;
+    if (name != "data" && name != "encodings" && !absl::StartsWith(name, "_")) {
+      return nullptr;
+    }
+  }
+  return data;
 }
 
 class Converter {
@@ -82,10 +105,7 @@ class Converter {
       case Kind::kCall:
         return Call(object, depth);
       case Kind::kInstance:
-        if (object.state == nullptr && !object.items.empty()) {
-          return Sequence(object, depth);  // A named tuple.
-        }
-        return Unsupported("an object of class " + Quoted(object.callee->text));
+        return Instance(object, depth);
       case Kind::kGlobal:
         return Unsupported(Quoted(object.text));
       default:
@@ -94,6 +114,25 @@ class Converter {
   }
 
  private:
+  absl::StatusOr<c10::IValue> Instance(const Pickled& object, int depth) {
+    if (!object.entries.empty()) return Dictionary(object, depth);
+    if (!object.items.empty()) return Sequence(object, depth);
+    const Pickled* state = object.state;
+    if (state == nullptr) {
+      return Unsupported("an object of class " + Quoted(object.callee->text));
+    }
+    // A class with __slots__ has them second, after its other attributes.
+    if (state->kind == Kind::kTuple && state->items.size() == 2 &&
+        state->items[1]->kind == Kind::kDict) {
+      Pickled attributes = {.entries = state->items[0]->entries};
+      std::ranges::copy(state->items[1]->entries,
+                        std::back_inserter(attributes.entries));
+      return Dictionary(attributes, depth);
+    }
+    const Pickled* data = WrappedData(*state);
+    return Convert(data != nullptr ? *data : *state, depth + 1);
+  }
+
   absl::StatusOr<c10::IValue> Sequence(const Pickled& object, int depth) {
     std::vector<c10::IValue> items;
     for (const Pickled* item : object.items) {
@@ -119,11 +158,9 @@ class Converter {
       ABSL_ASSIGN_OR_RETURN(values.emplace_back(),
                             Convert(*object.entries[i + 1], depth + 1));
     }
-    c10::TypePtr key_type = c10::AnyType::get();
-    if (std::ranges::all_of(keys, &c10::IValue::isString)) {
-      key_type = c10::StringType::get();
-    }
-    c10::impl::GenericDict dict(key_type, TypeOfElements(values));
+    c10::impl::GenericDict dict(
+        keys.empty() ? c10::StringType::get() : TypeOfElements(keys),
+        TypeOfElements(values));
     for (size_t i = 0; i < keys.size(); ++i) {
       dict.insert_or_assign(keys[i], values[i]);
     }
@@ -132,9 +169,21 @@ class Converter {
 
   absl::StatusOr<c10::IValue> Call(const Pickled& call, int depth) {
     const absl::string_view function = call.callee->text;
-    if (function == "collections.OrderedDict" ||
+    // Whatever is filled by key is a mapping.
+    if (!call.entries.empty() || function == "collections.OrderedDict" ||
         function == "collections.defaultdict") {
       return Dictionary(call, depth);
+    }
+    if (function == "types.SimpleNamespace") return Instance(call, depth);
+    if (function == "collections.deque") {
+      // Its items follow the arguments, which are none or ((), maxlen).
+      const bool bounded = call.items.size() >= 2 &&
+                           call.items[0]->kind == Kind::kTuple &&
+                           call.items[0]->items.empty();
+      return Sequence(
+          {.kind = Kind::kList,
+           .items = {call.items.begin() + (bounded ? 2 : 0), call.items.end()}},
+          depth);
     }
     if (function == "torch._utils._rebuild_tensor_v2" ||
         function == "torch._utils._rebuild_tensor_v3") {
@@ -143,16 +192,14 @@ class Converter {
     if (!call.items.empty() &&
         (function == "torch._utils._rebuild_parameter" ||
          function == "torch._utils._rebuild_parameter_with_state" ||
-         function == "torch.Size")) {
+         function == "torch.Size" ||
+         absl::StartsWith(function, "torch.return_types."))) {
       return Convert(*call.items[0], depth + 1);
     }
-    // A tensor with Python attributes: (function, class, arguments, state).
+    // A subclass, or a tensor with attributes: (function, class, arguments,
+    // state). One without data of its own is made by a function unknown here.
     if (function == "torch._tensor._rebuild_from_type_v2" &&
         call.items.size() == 4) {
-      if (call.items[1]->text != "torch.Tensor") {
-        return Unsupported("the tensor subclass " +
-                           Quoted(call.items[1]->text));
-      }
       return Convert({.kind = Kind::kCall,
                       .items = call.items[2]->items,
                       .callee = call.items[0]},

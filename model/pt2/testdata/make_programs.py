@@ -6,7 +6,9 @@ Writes programs/NAME.pt2, and programs/answers.safetensors with the outputs of t
 row on the sample inputs, keyed NAME/CALL/POSITION.
 """
 
+import collections
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,7 +33,14 @@ class Pair(NamedTuple):
     right: Tensor
 
 
+@dataclass
+class Batch:
+    rows: Tensor
+    mask: Tensor | None = None
+
+
 _register_namedtuple(Pair, serialized_type_name="make_programs.Pair")
+torch.export.register_dataclass(Batch, serialized_type_name="make_programs.Batch")
 
 
 class Parts(nn.Module):
@@ -116,6 +125,68 @@ def guarded(self: Parts, x: Tensor, rest: dict[str, Tensor]) -> Tensor:
     return x + 1 if x.shape[0] > rest["y"].shape[0] else x - 1
 
 
+def power_of_two(self: Parts, x: Tensor) -> Tensor:
+    n = x.shape[0]
+    return x + 1 if n & (n - 1) == 0 else x - 1
+
+
+def rare_guards(self: Parts, x: Tensor) -> Tensor:
+    n = x.shape[0]
+    holds = (
+        (n | 1) != 7,
+        (n ^ 2) != 11,
+        round(n / 3, 1) != 3.3,
+        torch.sym_sqrt(n) < 3.5,  # type: ignore[attr-defined]
+        math.ceil(n * 1e-7 * 1e7) != 5,
+    )
+    return x + sum(1 << i for i, condition in enumerate(holds) if condition)
+
+
+def guarded_fields(self: Parts, pair: Pair, batch: Batch, *rest: Any, last: Tensor) -> Any:
+    parts = (pair.right, batch.rows, rest[1]["a]b"], last)
+    return [part + 1 if part.shape[0] % 2 == 0 else part - 1 for part in parts]
+
+
+def scaled(self: Parts, x: Tensor, y: Tensor) -> Tensor:
+    result: Tensor = nn.functional.interpolate(x, scale_factor=0.7) + y
+    return result
+
+
+def keyed(self: Parts, first: Any, second: Any, rows: Any) -> Any:
+    return first[0] - first[1] + 10 * second[0] + 100 * rows[0]["k"] + 1000 * rows[1]["k"]
+
+
+def one_dict(self: Parts, d: Any) -> Any:
+    return d[0] - d[1]
+
+
+def rare_containers(self: Parts, table: Any) -> Any:
+    return table["a"] - table["b"][0] * table["b"][1]
+
+
+def layouts(self: Parts, image: Tensor, transposed: Tensor, written: Tensor) -> Any:
+    written.add_(1)
+    return (
+        image.contiguous().view(1, -1),
+        transposed.t().contiguous().view(-1),
+        written.contiguous().view(-1) * 2,
+    )
+
+
+def windows(self: Parts, x: Tensor) -> Tensor:
+    return x.as_strided((2, 2), (1, 1), x.storage_offset() + 1).clone()
+
+
+def histogram(self: Parts, x: Tensor) -> Any:
+    counts, edges = torch.histogramdd(x, bins=[2, 3, 2, 2])
+    one_count, one_edge = torch.histogramdd(x[:, :1], bins=[2])
+    return counts, *edges, one_count, one_edge[0] + 1
+
+
+def unsigned(self: Parts, x: Tensor) -> Any:
+    return x == 2**64 - 1, torch.full((2,), 2**63 + 4, dtype=torch.uint64), x.clone()
+
+
 def data_dependent(self: Parts, x: Tensor) -> Tensor:
     count: Any = (x > 0).sum().item()
     torch._check(count >= 0)
@@ -166,6 +237,7 @@ def cases() -> dict[str, Case]:
     torch.manual_seed(0)
     x, a, b = torch.randn(3, 4), torch.randn(4), torch.randn(4)
     rows = Dim("rows", min=4, max=16)
+    free = {0: Dim.AUTO}
     return {
         "state": Case(state, (x,)),
         "mutation": Case(mutation, (x,), train=True),
@@ -196,6 +268,34 @@ def cases() -> dict[str, Case]:
         "regions": Case(regions, (x,)),
         "subgraphs": Case(subgraphs, (x,), strict=True),
         "effects": Case(effects, (x,), decompose=True),
+        "power_of_two": Case(power_of_two, (a,), dynamic_shapes=(free,)),
+        "rare_guards": Case(rare_guards, (a,), dynamic_shapes=(free,)),
+        "guarded_fields": Case(
+            guarded_fields,
+            (Pair(a, b), Batch(a + 1), a + 2, {"a]b": a + 3}),
+            {"last": a + 4},
+            dynamic_shapes={
+                "pair": Pair(free, free),  # type: ignore[arg-type]
+                "batch": [free],
+                "rest": (free, {"a]b": free}),
+                "last": free,
+            },
+        ),
+        "scaled": Case(
+            scaled,
+            (torch.randn(1, 1, 10), torch.randn(1, 1, 7)),
+            dynamic_shapes=({2: Dim.AUTO}, {2: Dim.AUTO}),
+        ),
+        "keyed": Case(keyed, ({0: a, 1: b}, {0: a + 1}, [{"k": a + 2}, {"k": a + 3}])),
+        "one_dict": Case(one_dict, ({1: a, 0: b},)),
+        "rare_containers": Case(
+            rare_containers,
+            (collections.defaultdict(list, a=a, b=collections.deque([b, a + 1], maxlen=3)),),
+        ),
+        "layouts": Case(layouts, (torch.randn(3, 2, 4), torch.randn(3, 4).t(), x)),
+        "windows": Case(windows, (a,)),
+        "histogram": Case(histogram, (x,)),
+        "unsigned": Case(unsigned, (torch.tensor([2**64 - 1, 3], dtype=torch.uint64),)),
     }
 
 

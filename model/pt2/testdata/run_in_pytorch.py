@@ -10,6 +10,7 @@ any failure to NAME.error.
 import copy
 import sys
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,14 @@ class Pair(NamedTuple):
 
     left: torch.Tensor
     right: torch.Tensor
+
+
+@dataclass
+class Batch:
+    """The class that programs/guarded_fields.pt2 refers to."""
+
+    rows: torch.Tensor
+    mask: torch.Tensor | None = None
 
 
 def run(path: Path) -> None:
@@ -41,7 +50,8 @@ def run(path: Path) -> None:
 
 def main() -> None:
     _register_namedtuple(Pair, serialized_type_name="make_programs.Pair")
-    torch.serialization.add_safe_globals([Pair])
+    torch.export.register_dataclass(Batch, serialized_type_name="make_programs.Batch")
+    torch.serialization.add_safe_globals([Pair, Batch])
     for path in sorted(Path(sys.argv[1]).glob("*.pt2")):
         try:
             run(path)

@@ -6,9 +6,12 @@ Wherever a file holds `x`, it is the 2 x 3 tensor of 0 to 5.
 """
 
 import collections
+import dataclasses
 import os
 import sys
+import types
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,6 +23,31 @@ class RunsCode:
 
     def __reduce__(self) -> tuple[object, ...]:
         return (os.getpid, ())
+
+
+class Tokens(collections.UserDict[str, torch.Tensor]):
+    """Is pickled as a tokenizer's result is, with something unreadable beside its data."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"data": self.data, "encodings": [b"opaque"]}
+
+
+class Picture(torch.Tensor):
+    """A subclass with data of its own, as torchvision's Image is."""
+
+
+class Table(dict[str, torch.Tensor]):
+    """A mapping of a library's own."""
+
+
+@dataclasses.dataclass
+class Plain:
+    x: torch.Tensor
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    x: torch.Tensor
 
 
 def write_numpy() -> None:
@@ -48,6 +76,10 @@ def write_torch() -> None:
     torch.save([x.t(), x[1, 1:], x.to(torch.uint16), -(2**40), 0.5, None, "é"], "views.pt")
     torch.save([x, RunsCode()], "runs_code.pt")
     torch.save(x.to_sparse(), "sparse.pt")
+    torch.save(Tokens(mask=x > 2, x=x), "tokens.pt")
+    torch.save(x.as_subclass(Picture), "subclass.pt")
+    torch.save([Table(x=x), Plain(x), Slotted(x), types.SimpleNamespace(x=x)], "objects.pt")
+    torch.save(([1, 2], {3: [0.5]}), "typed.pt")
 
     linear = torch.nn.Linear(2, 2)
     torch.save(linear.state_dict(), "state_dict.pt")

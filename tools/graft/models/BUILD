@@ -17,6 +17,8 @@ graft_cc_library(
         "//model:dataset",
         "//model:model_file",
         "//model:tensor_file",
+        "//model/pt2",
+        "//model/torchscript:script_module",
         "//runtime:agreement",
         "//runtime:interpreter",
         "//runtime/tuned:engine",
@@ -24,6 +26,7 @@ graft_cc_library(
         "//third_party:libtorch",
         "//tools/graft:command",
         "//tools/graft:terminal",
+        "//tools/graft/eval_mode",
     ],
     alwayslink = True,
 )

@@ -11,7 +11,6 @@
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"
 #include "graft/model/constants.h"
-#include "graft/model/model_file.h"
 #include "graft/runtime/tuned/engine.h"
 #include "graft/tools/graft/models/model_call.h"
 #include "graft/tools/graft/terminal.h"
@@ -86,7 +85,7 @@ class Inspect : public Command {
   }
 
   absl::Status Run(Output output) override {
-    ABSL_ASSIGN_OR_RETURN(const Model model, LoadModel(call_.path));
+    ABSL_ASSIGN_OR_RETURN(const Model model, call_.Load());
     Summarize(model, output);
     // Either of these replaces the summary, so that the text can be piped.
     if (graph_ || plan_) output.text.clear();
@@ -95,7 +94,10 @@ class Inspect : public Command {
           InContext(call_.path, model.FindMethod("").status()));
       output.json["graph"] = output.text = PrintGraph(model.graph());
     }
-    if (!plan_) return absl::OkStatus();
+    if (!plan_) {
+      return call_.inputs_path.empty() ? absl::OkStatus()
+                                       : call_.FindInputs(model).status();
+    }
     ABSL_ASSIGN_OR_RETURN(const Values inputs, call_.RequireInputs(model));
     return InContext(call_.path, DescribePlan(model, inputs, output));
   }

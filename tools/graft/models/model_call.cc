@@ -7,20 +7,30 @@
 #include "absl/strings/str_split.h"
 #include "graft/ir/status.h"
 #include "graft/model/dataset.h"
+#include "graft/model/model_file.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
 namespace graft::cli {
 
 std::vector<Option> ModelCall::Describe(std::vector<Option> more) {
-  more.insert(more.begin(),
-              {{"MODEL", &path, "A torch.export archive or a TorchScript file"},
-               {"--inputs", &inputs_path,
-                "One call's inputs (.safetensors, .npz, .npy or torch.save); "
-                "by default, "
-                "the archive's own samples",
-                "FILE"}});
+  more.insert(
+      more.begin(),
+      {Reads(Content::kModel,
+             {"MODEL", &path, "A torch.export archive or a TorchScript file"}),
+       Reads(Content::kInputs,
+             {"--inputs", &inputs_path,
+              "One call's inputs (.safetensors, .npz, .npy or torch.save); by "
+              "default, the archive's own samples",
+              "FILE"}),
+       {"--mmap", &map_file,
+        "Map an archive's weights from MODEL itself, which must then not be "
+        "overwritten meanwhile"}});
   return more;
+}
+
+absl::StatusOr<Model> ModelCall::Load() const {
+  return LoadModel(path, {.map_file = map_file});
 }
 
 absl::StatusOr<std::optional<Values>> ModelCall::FindInputs(
@@ -35,8 +45,10 @@ absl::StatusOr<std::optional<Values>> ModelCall::FindInputs(
 absl::StatusOr<Values> ModelCall::RequireInputs(const Model& model) const {
   ABSL_ASSIGN_OR_RETURN(std::optional<Values> inputs, FindInputs(model));
   if (inputs) return *std::move(inputs);
-  return absl::FailedPreconditionError(absl::StrCat(
-      path, ": it holds no sample inputs; pass some with --inputs"));
+  return absl::FailedPreconditionError(
+      absl::StrCat(path,
+                   ": it holds no sample inputs that graft can read; pass some "
+                   "with --inputs"));
 }
 
 std::vector<Option> EngineFlags::Describe(std::vector<Option> first) {

@@ -15,8 +15,10 @@ namespace graft::cli {
 
 // The model that a command works on, and the inputs of one call.
 struct ModelCall {
-  // MODEL and --inputs, followed by `more`.
+  // MODEL, --inputs and --mmap, followed by `more`.
   std::vector<Option> Describe(std::vector<Option> more);
+
+  absl::StatusOr<Model> Load() const;
 
   // Those of --inputs, or else the model's own samples, if it has any.
   absl::StatusOr<std::optional<Values>> FindInputs(const Model& model) const;
@@ -25,6 +27,7 @@ struct ModelCall {
 
   std::string path;
   std::string inputs_path;
+  bool map_file = false;
 };
 
 // The tuned engine's switches.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,7 +14,7 @@
 #include "absl/strings/str_join.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
-#include "graft/model/model_file.h"
+#include "graft/model/pt2/pt2_file.h"
 #include "graft/model/tensor_file.h"
 #include "graft/runtime/interpreter.h"
 #include "graft/runtime/tuned/engine.h"
@@ -37,11 +38,12 @@ class Runner {
   }
 
   absl::Status Load() {
-    ABSL_ASSIGN_OR_RETURN(model_, LoadModel(call_.path));
+    ABSL_ASSIGN_OR_RETURN(model_, call_.Load());
     return InContext(call_.path, CreateEngine());
   }
 
   absl::StatusOr<Values> Inputs() const { return call_.RequireInputs(*model_); }
+  const Model& model() const { return *model_; }
   const Engine* engine() const { return engine_ ? &*engine_ : nullptr; }
 
   absl::StatusOr<Values> Run(const Values& inputs) const {
@@ -72,6 +74,7 @@ class Runner {
 // The first few elements.
 std::string Preview(const c10::IValue& value) {
   constexpr int64_t kShown = 10;
+  if (value.isUnsigned()) return absl::StrCat(value.toUInt());
   if (!value.isTensor()) {
     const std::optional<Argument> literal = ToLiteral(value);
     return literal ? literal->ToString() : "";
@@ -84,9 +87,11 @@ std::string Preview(const c10::IValue& value) {
   tensor = tensor.flatten();
   std::vector<std::string> elements;
   for (int64_t i = 0; i < std::min(tensor.numel(), kShown); ++i) {
-    elements.push_back(tensor.is_floating_point()
-                           ? absl::StrFormat("%.4g", tensor[i].item<double>())
-                           : absl::StrCat(tensor[i].item<int64_t>()));
+    const c10::Scalar element = tensor[i].item();
+    elements.push_back(element.isFloatingPoint()
+                           ? absl::StrFormat("%.4g", element.toDouble())
+                       : element.isUnsigned() ? absl::StrCat(element.toUInt64())
+                                              : absl::StrCat(element.toLong()));
   }
   if (tensor.numel() > kShown) elements.emplace_back("...");
   return absl::StrCat("[", absl::StrJoin(elements, ", "), "]");
@@ -99,33 +104,41 @@ class RunCommand : public Command {
         "run", "Call a model once",
         "graft run model.pt2 --inputs image.npy --output logits.safetensors",
         runner_.Describe(
-            {{"-o,--output", &output_path_,
-              "Write the outputs as safetensors, keyed 0, 1 and so on",
-              "FILE"}})};
+            {Writes(Content::kResults,
+                    {"-o,--output", &output_path_,
+                     "Write the outputs as safetensors, keyed 0, 1 and so on",
+                     "FILE"})})};
   }
 
   absl::Status Run(Output output) override {
     ABSL_RETURN_IF_ERROR(runner_.Load());
     ABSL_ASSIGN_OR_RETURN(const Values inputs, runner_.Inputs());
     ABSL_ASSIGN_OR_RETURN(const Values results, runner_.Run(inputs));
+    const std::vector<std::string> keys = ResultKeys(runner_.model(), results);
     std::vector<NamedValue> stored;
+    std::map<std::string, std::string> stored_keys;
     nlohmann::ordered_json& list = output.json["outputs"] =
         nlohmann::ordered_json::array();
     for (const c10::IValue& value : Flatten(results)) {
       const std::string name = absl::StrCat(list.size());
+      const std::string& key = keys[list.size()];
       const std::string type = TypeOf(value).ToString();
       list.push_back({{"name", name}, {"type", type}});
-      absl::StrAppend(&output.text, name, ": ", type, " ",
-                      Printable(Preview(value)), "\n");
-      if (value.isTensor() || value.isScalar()) {
+      if (!key.empty()) list.back()["key"] = key;
+      absl::StrAppend(&output.text, name,
+                      key.empty() ? "" : " (" + Printable(key) + ")", ": ",
+                      type, " ", Printable(Preview(value)), "\n");
+      if (value.isTensor() || value.isScalar() || value.isUnsigned()) {
         stored.push_back({name, value});
+        if (!key.empty()) stored_keys[name] = key;
       } else if (!output_path_.empty()) {
         Warn(absl::StrCat("output ", name, " is of type ", type,
                           ", which safetensors cannot hold"));
       }
     }
-    return output_path_.empty() ? absl::OkStatus()
-                                : WriteTensorFile(stored, output_path_);
+    return output_path_.empty()
+               ? absl::OkStatus()
+               : WriteTensorFile(stored, output_path_, stored_keys);
   }
 
  private:
