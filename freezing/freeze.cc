@@ -126,7 +126,16 @@ absl::StatusOr<FoldReport> OptimizeForInference(Model& model,
   ABSL_ASSIGN_OR_RETURN(const FreezeOptions safe, ForInference(model, options));
   ABSL_ASSIGN_OR_RETURN(const ModeReport mode,
                         SetMode(Mode::kEval, frozen, {.ask = true}));
-  ABSL_ASSIGN_OR_RETURN(FoldReport report, FreezeInPlace(frozen, safe));
+  absl::StatusOr<FoldReport> folds = FreezeInPlace(frozen, safe);
+  const auto offers =
+      absl::MakeConstSpan(safe.preserve).subspan(options.preserve.size());
+  if (absl::IsFailedPrecondition(folds.status()) && !offers.empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(folds.status().message(), ". If the cause is in ",
+                     absl::StrJoin(offers, ", "),
+                     ", leave that out with `graft optimize --drop NAME`"));
+  }
+  ABSL_ASSIGN_OR_RETURN(FoldReport report, std::move(folds));
   report.fired.insert(mode.switched.begin(), mode.switched.end());
   std::ranges::copy(mode.warnings, std::back_inserter(report.refusals));
   model = std::move(frozen);

@@ -75,6 +75,14 @@ TEST(InferenceTest, DropsOnRequestOrInFreezing) {
   EXPECT_EQ(frozen.get_methods().size(), 1);
 }
 
+TEST(InferenceTest, AMethodThatCannotBeKeptIsNamed) {
+  jit::Module module = Counter();
+  module.define("def me(self):\n  return self\n");
+  EXPECT_THAT(OptimizeForInference(module).status().message(),
+              HasSubstr("reset, me"));
+  EXPECT_OK(OptimizeForInference(module, {.drop = {"me"}}));
+}
+
 TEST(InferenceTest, ASavedFileNamesNoFolder) {
   const jit::Module module = Offering();
   const std::string text = "/home/author/net.py(3): forward\n";

@@ -54,10 +54,12 @@ graft_cc_library(
     ],
     hdrs = ["script_source.h"],
     deps = [
+        ":class_factory",
         ":hooks",
         ":module_state",
         ":provenance",
         ":reader",
+        ":script_effects",
         ":type_table",
         ":writer",
         "//ir:status",

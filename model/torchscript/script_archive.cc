@@ -1,8 +1,10 @@
 #include "graft/model/torchscript/script_archive.h"
 
 #include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/serialization/export.h>
 #include <torch/csrc/jit/serialization/pickle.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <sstream>
 #include <utility>
@@ -11,8 +13,10 @@
 #include "absl/strings/match.h"
 #include "graft/ir/status.h"
 #include "graft/model/io/atomic_file.h"
+#include "graft/model/torchscript/class_factory.h"
 #include "graft/model/torchscript/module_state.h"
 #include "graft/model/torchscript/provenance.h"
+#include "graft/model/torchscript/script_effects.h"
 
 namespace graft {
 namespace {
@@ -66,26 +70,64 @@ void CopyRecords(caffe2::serialize::PyTorchStreamReader& from,
   to.writeEndOfFile();
 }
 
+// True if saving a value of `type` may save another class than `root`.
+bool BringsCode(const c10::TypePtr& type, const c10::TypePtr& root) {
+  using enum c10::TypeKind;
+  const c10::TypeKind kind = type->kind();
+  if (kind == ClassType) return type != root;
+  return kind == InterfaceType || kind == AnyType ||
+         std::ranges::any_of(type->containedTypes(), [&](const auto& part) {
+           return BringsCode(part, root);
+         });
+}
+
+// False if graft has written all the code, as is usual after freezing.
+bool HasAuthorsCode(const jit::Module& module) {
+  const c10::ClassTypePtr root = module.type();
+  bool found = !HooksOf(*root).empty();
+  const auto look_at = [&](const c10::TypePtr& type) {
+    found |= BringsCode(type, root);
+  };
+  std::ranges::for_each(root->containedTypes(), look_at);
+  for (jit::Function* method : root->methods()) {
+    found |= !IsCallable(*method);
+    jit::Graph& body = BodyOf(*method);
+    for (const jit::Value* input : body.inputs()) look_at(input->type());
+    ForEachNode(*body.block(), [&](jit::Node& node) {
+      for (const jit::Value* output : node.outputs()) look_at(output->type());
+      if (node.kind() == c10::prim::isinstance) {
+        std::ranges::for_each(node.tys(c10::attr::types), look_at);
+      }
+    });
+  }
+  return found;
+}
+
 }  // namespace
 
 absl::Status SaveArchive(const jit::Module& module,
                          const jit::ExtraFilesMap& extra_files,
                          const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(path));
-  std::stringstream saved;
-  module.save(saved, extra_files);
-  caffe2::serialize::PyTorchStreamReader reader(&saved);
   // The first error is kept from LibTorch's writer, which ends the process if a
   // write fails in its destructor.
   absl::Status status;
-  caffe2::serialize::PyTorchStreamWriter writer(
-      [&](const void* bytes, size_t size) {
-        if (status.ok()) {
-          status = file.Append({static_cast<const char*>(bytes), size});
-        }
-        return size;
-      });
-  CopyRecords(reader, writer);
+  const auto append = [&](const void* bytes, size_t size) {
+    if (status.ok()) {
+      status = file.Append({static_cast<const char*>(bytes), size});
+    }
+    return size;
+  };
+  if (HasAuthorsCode(module)) {
+    // LibTorch has no way to leave a record out, so the archive is copied.
+    std::stringstream saved;
+    module.save(saved, extra_files);
+    caffe2::serialize::PyTorchStreamReader reader(&saved);
+    caffe2::serialize::PyTorchStreamWriter writer(append);
+    CopyRecords(reader, writer);
+  } else {
+    jit::ExportModule(module, append, extra_files);
+  }
   ABSL_RETURN_IF_ERROR(status);
   return file.Commit();
 }
