@@ -28,10 +28,19 @@ graft_cc_library(
     name = "vectors",
     hdrs = [
         "activation-inl.h",
+        "dot_products-inl.h",
         "operands.h",
         "quantization-inl.h",
         "vector-inl.h",
     ],
+    deps = [":simd_targets"],
+)
+
+graft_cc_library(
+    name = "dot_products",
+    srcs = ["dot_products.cc"],
+    hdrs = ["dot_products.h"],
+    copts = _OPTIMIZED,
     deps = [":simd_targets"],
 )
 
@@ -41,6 +50,7 @@ graft_cc_library(
     srcs = [
         "buffer.cc",
         "finish.cc",
+        "finish-inl.h",
         "multiply.cc",
         "staging.cc",
     ],
@@ -51,7 +61,6 @@ graft_cc_library(
         "staging.h",
     ],
     copts = _OPTIMIZED,
-    visibility = ["//visibility:private"],
     deps = [
         ":parallel",
         ":vectors",
@@ -63,9 +72,12 @@ graft_cc_library(
     srcs = [
         "attention.cc",
         "convolution.cc",
+        "cost_model.cc",
         "depthwise.cc",
         "depthwise_row.cc",
         "depthwise_row.h",
+        "depthwise_slide.cc",
+        "depthwise_slide.h",
         "direct.cc",
         "layer_norm.cc",
         "packed_convolution.h",
@@ -76,10 +88,12 @@ graft_cc_library(
     hdrs = [
         "attention.h",
         "convolution.h",
+        "cost_model.h",
         "layer_norm.h",
     ],
     copts = _OPTIMIZED,
     deps = [
+        ":dot_products",
         ":parallel",
         ":steps",
         ":vectors",
@@ -90,11 +104,14 @@ graft_cc_test(
     name = "kernels_test",
     srcs = [
         "convolution_test.cc",
+        "convolution_test.h",
+        "dot_products_test.cc",
         "kernel_test.h",
         "transformer_test.cc",
     ],
     linkopts = ["-pthread"],
     deps = [
+        ":dot_products",
         ":kernels",
         ":simd_targets",
         "//third_party:libtorch",

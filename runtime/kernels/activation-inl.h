@@ -96,49 +96,51 @@ HWY_INLINE Floats GeluTanh(Floats x) {
   return hn::Div(x, InverseSigmoid(hn::Mul(x, slope)));
 }
 
-// Calls `use` with a function f(kF32, vector) that computes `activation`, so
-// that a loop in `use` is compiled once for each kind.
-template <typename Use>
-HWY_INLINE void WithActivation(const Activation& activation, const Use& use) {
-  using enum Activation::Kind;
-  const float min = activation.min;
-  const float max = activation.max;
-  const float slope = activation.slope;
-  switch (activation.kind) {
-    case kClamp:
-      return use([=](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
-        return ClampKeepingNan(x, hn::Set(d, min), hn::Set(d, max));
-      });
-    case kGelu:
-      return use([](FloatTag, Floats x)
-                     GRAFT_INLINE_LAMBDA { return Gelu(x); });
-    case kGeluTanh:
-      return use([](FloatTag, Floats x)
-                     GRAFT_INLINE_LAMBDA { return GeluTanh(x); });
-    case kHardsigmoid:
-      return use([](FloatTag, Floats x)
-                     GRAFT_INLINE_LAMBDA { return Hardsigmoid(x); });
-    case kHardswish:
-      return use([](FloatTag, Floats x) GRAFT_INLINE_LAMBDA {
+// An activation of one kind, as a function of vectors.
+template <Activation::Kind kKind>
+class Activator {
+ public:
+  explicit Activator(const Activation& activation) : activation_(activation) {}
+
+  HWY_INLINE Floats operator()(Floats x) const {
+    using enum Activation::Kind;
+    switch (kKind) {
+      case kClamp:
+        return ClampKeepingNan(x, hn::Set(kF32, activation_.min),
+                               hn::Set(kF32, activation_.max));
+      case kGelu:
+        return Gelu(x);
+      case kGeluTanh:
+        return GeluTanh(x);
+      case kHardsigmoid:
+        return Hardsigmoid(x);
+      case kHardswish:
         return hn::Mul(x, Hardsigmoid(x));
-      });
-    case kLeakyRelu:
-      return use([=](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
-        return hn::IfThenElse(hn::Gt(x, hn::Zero(d)), x,
-                              hn::Mul(x, hn::Set(d, slope)));
-      });
-    case kSigmoid:
-      return use([](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
-        return hn::Div(hn::Set(d, 1), InverseSigmoid(x));
-      });
-    case kSilu:
-      return use([](FloatTag, Floats x) GRAFT_INLINE_LAMBDA {
+      case kLeakyRelu:
+        return hn::IfThenElse(hn::Gt(x, hn::Zero(kF32)), x,
+                              hn::Mul(x, hn::Set(kF32, activation_.slope)));
+      case kSigmoid:
+        return hn::Div(hn::Set(kF32, 1), InverseSigmoid(x));
+      case kSilu:
         return hn::Div(x, InverseSigmoid(x));
-      });
-    case kTanh:
-      return use([](FloatTag d, Floats x) GRAFT_INLINE_LAMBDA {
-        return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(d, x));
-      });
+      case kTanh:
+        break;
+    }
+    return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kF32, x));
+  }
+
+ private:
+  Activation activation_;
+};
+
+// Calls `use` with the Activator of `activation`, so that a loop in `use` is
+// compiled once for each kind.
+template <int kKind = 0, typename Use>
+HWY_INLINE void WithActivation(const Activation& activation, const Use& use) {
+  constexpr auto kTried = static_cast<Activation::Kind>(kKind);
+  if (activation.kind == kTried) return use(Activator<kTried>(activation));
+  if constexpr (kTried != Activation::kLastKind) {
+    WithActivation<kKind + 1>(activation, use);
   }
 }
 

@@ -24,6 +24,8 @@ constexpr float kHidden = -std::numeric_limits<float>::infinity();
 constexpr int64_t kPanelWidth = 2 * kLanes;
 // Queries whose scores are held at one time.
 constexpr int64_t kBlockQueries = 8 * kTileRows;
+// Terms that are added one by one.
+constexpr int64_t kBlockDepth = 256;
 
 // Turns a row of products into weights, and returns the inverse of their sum.
 // The row has room for whole vectors, and those from `seen` on count as hidden.
@@ -51,15 +53,14 @@ float Softmax(float* scores, int64_t keys, int64_t seen, float scale,
   });
   const float peak = hn::ReduceMax(kF32, largest);
   const Floats shift = hn::Set(kF32, peak == kHidden ? 0 : peak);
-  Floats total = hn::Zero(kF32);
-  for (int64_t i = 0; i < keys; i += kLanes) {
-    const Floats weight =
-        ExpOfNegative(hn::Sub(hn::Load(kF32, scores + i), shift));
-    hn::Store(weight, kF32, scores + i);
-    total = hn::Add(total, weight);
-  }
-  const float sum = hn::ReduceSum(kF32, total);
-  return sum == 0 ? 0 : 1 / sum;
+  const double sum = SumOver(
+      RoundUp(keys, kLanes), [&](int64_t i, int64_t) GRAFT_INLINE_LAMBDA {
+        const Floats weight =
+            ExpOfNegative(hn::Sub(hn::Load(kF32, scores + i), shift));
+        hn::Store(weight, kF32, scores + i);
+        return weight;
+      });
+  return sum == 0 ? 0 : static_cast<float>(1 / sum);
 }
 
 // Some queries of one head.
@@ -142,16 +143,21 @@ class HeadAttention {
   static void MultiplyAll(const Word* const* rows, int64_t count, int64_t depth,
                           const Word* panels, int64_t panel_depth,
                           int64_t columns, Word* sums, int64_t stride) {
-    const int64_t start = 0;
-    for (int64_t column = 0; column < columns; column += kPanelWidth) {
-      Multiply({.rows = rows,
-                .row_count = count,
-                .runs = &start,
-                .run_length = depth,
-                .panel = panels + column * panel_depth,
-                .columns = columns - column,
-                .sums = sums + column,
-                .sums_stride = stride});
+    const int64_t width = TileWidth();
+    for (int64_t start = 0; start < depth; start += kBlockDepth) {
+      for (int64_t column = 0; column < columns; column += width) {
+        Multiply({.rows = rows,
+                  .row_count = count,
+                  .runs = &start,
+                  .run_length = std::min(kBlockDepth, depth - start),
+                  .panel = panels + column * panel_depth + start * kPanelWidth,
+                  .panel_stride = kPanelWidth * panel_depth,
+                  .columns = std::min(width, columns - column),
+                  .initial = start > 0 ? sums + column : nullptr,
+                  .initial_stride = stride,
+                  .sums = sums + column,
+                  .sums_stride = stride});
+      }
     }
   }
 

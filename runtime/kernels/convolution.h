@@ -22,11 +22,19 @@ struct Filter {
 
 // Read only while a Convolution is being created.
 struct Weights {
+  Arithmetic arithmetic() const {
+    return integers != nullptr ? Arithmetic::kInt8
+           : bfloat16          ? Arithmetic::kBfloat16
+                               : Arithmetic::kFloat;
+  }
+
   // Contiguous [out_channels, in_channels / groups, height, width]. Set one.
   const float* floats = nullptr;
   const int8_t* integers = nullptr;  // With zero points of 0.
   const float* scales = nullptr;     // Of `integers`, per output channel.
   const float* bias = nullptr;       // Optional.
+  // Whether `floats`, and the input, are rounded to bfloat16 for the products.
+  bool bfloat16 = false;
 };
 
 enum class Algorithm : uint8_t {
@@ -42,13 +50,10 @@ enum class Algorithm : uint8_t {
 // "direct", "depthwise", "winograd_2x2" or "winograd_4x4".
 std::string_view AlgorithmName(Algorithm algorithm);
 
-// Whether `algorithm` can compute `filter`.
-bool Supports(Algorithm algorithm, const Filter& filter);
-
-// The algorithm that a cost model expects to be fastest for inputs of the size
-// of `input`, whose data is not read. kDirect or kDepthwise must support it.
-Algorithm ChooseAlgorithm(const Filter& filter, const Images& input, bool int8,
-                          bool allow_winograd);
+// Whether `algorithm` can compute `filter`. bfloat16 needs the processor's dot
+// products, and pairs of channels for F(2x2); F(4x4) would ruin it.
+bool Supports(Algorithm algorithm, const Filter& filter,
+              Arithmetic arithmetic = Arithmetic::kFloat);
 
 // A convolution or linear layer with packed weights, for inputs of any size.
 //
@@ -71,8 +76,9 @@ class Convolution {
   // Writes one row for each output pixel, in the order batch, height, width.
   // The output must not overlap the input, nor be empty.
   //
-  // Float weights need float input. With integer weights, float input is first
-  // quantized by `input.quantization`, and sums are exact: none saturates.
+  // Float weights need float32 or bfloat16 input. With integer weights, such
+  // input is first quantized by `input.quantization`, and sums are exact: none
+  // saturates. Only a processor with bfloat16 dot products writes bfloat16.
   //
   // Like every kernel here, it uses the caller's OpenMP threads, gives the same
   // bytes for any number of them, may be called from several threads at once,

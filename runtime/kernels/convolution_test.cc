@@ -1,16 +1,9 @@
 #include "graft/runtime/kernels/convolution.h"
 
 #include <ATen/Parallel.h>
-#include <ATen/ops/constant_pad_nd.h>
-#include <ATen/ops/conv2d.h>
 #include <ATen/ops/full.h>
-#include <ATen/ops/gelu.h>
-#include <ATen/ops/hardsigmoid.h>
-#include <ATen/ops/hardswish.h>
-#include <ATen/ops/leaky_relu.h>
 #include <ATen/ops/linspace.h>
 #include <ATen/ops/ones.h>
-#include <ATen/ops/silu.h>
 
 #include <cmath>
 #include <cstdint>
@@ -19,203 +12,16 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "graft/runtime/kernels/kernel_test.h"
+#include "graft/runtime/kernels/convolution_test.h"
+#include "graft/runtime/kernels/cost_model.h"
+#include "graft/runtime/kernels/dot_products.h"
 #include "graft/runtime/kernels/operands.h"
 #include "gtest/gtest.h"
 
 namespace graft::kernels {
 namespace {
 
-using enum Algorithm;
-using enum Activation::Kind;
-
-constexpr Algorithm kAlgorithms[] = {kDirect, kDepthwise, kWinograd2,
-                                     kWinograd4};
-constexpr Slide kSame3{.size = 3, .pad_before = 1, .pad_after = 1};
-constexpr Activation kActivations[] = {
-    {},           {kClamp, 0}, {kClamp, 0, 6},
-    {kGelu},      {kGeluTanh}, {kHardsigmoid},
-    {kHardswish}, {kSigmoid},  {.kind = kLeakyRelu, .slope = 0.1F},
-    {kSilu},      {kTanh}};
-
-at::Tensor Activate(const Activation& activation, const at::Tensor& x) {
-  switch (activation.kind) {
-    case kClamp:
-      return x.clamp(activation.min, activation.max);
-    case kGelu:
-      return at::gelu(x);
-    case kGeluTanh:
-      return at::gelu(x, "tanh");
-    case kHardsigmoid:
-      return at::hardsigmoid(x);
-    case kHardswish:
-      return at::hardswish(x);
-    case kLeakyRelu:
-      return at::leaky_relu(x, activation.slope);
-    case kSigmoid:
-      return x.sigmoid();
-    case kSilu:
-      return at::silu(x);
-    case kTanh:
-      break;
-  }
-  return x.tanh();
-}
-
-Element ElementOf(const at::Tensor& tensor) {
-  if (tensor.is_floating_point()) return Element::kFloat;
-  return tensor.is_signed() ? Element::kInt8 : Element::kUint8;
-}
-
-Images ImagesOf(const at::Tensor& nchw, const Quantization& quantization = {}) {
-  return {nchw.data_ptr(), nchw.size(0),   nchw.size(2),   nchw.size(3),
-          nchw.stride(0),  nchw.stride(2), nchw.stride(3), nchw.stride(1),
-          ElementOf(nchw), quantization};
-}
-
-at::Tensor ChannelsLast(const at::Tensor& nchw) {
-  return nchw.permute({0, 2, 3, 1}).contiguous().permute({0, 3, 1, 2});
-}
-
-at::Tensor Levels(const at::Tensor& x, const Quantization& q) {
-  if (!x.is_floating_point()) return x.to(at::kDouble).sub(q.zero_point);
-  return x.mul(1 / q.scale)
-      .round()
-      .clamp(q.min - q.zero_point, q.max - q.zero_point)
-      .to(at::kDouble);
-}
-
-// LibTorch's answer in float64, as [pixels, channels].
-at::Tensor Convolve(const Filter& filter, const at::Tensor& x,
-                    const at::Tensor& weight) {
-  const Slide& v = filter.vertical;
-  const Slide& h = filter.horizontal;
-  const at::Tensor padded = at::constant_pad_nd(
-      x.to(at::kDouble),
-      {h.pad_before, h.pad_after, v.pad_before, v.pad_after});
-  return at::conv2d(padded, weight.to(at::kDouble), {}, {v.stride, h.stride},
-                    at::IntArrayRef{0, 0}, {v.dilation, h.dilation},
-                    filter.groups)
-      .permute({0, 2, 3, 1})
-      .reshape({-1, filter.out_channels});
-}
-
-at::Tensor RunToFloats(const Convolution& convolution, const Images& input,
-                       at::IntArrayRef sizes,
-                       const Activation& activation = {}) {
-  at::Tensor output = at::full(sizes, 7.0F, at::kFloat);
-  convolution.Run(input, {.output = {output.data_ptr(), sizes[1]},
-                          .activation = activation});
-  return output;
-}
-
-class ConvolutionTest : public KernelTest {
- protected:
-  struct Layer {
-    Filter filter;
-    std::vector<int64_t> input_sizes;
-    std::vector<int64_t> weight_sizes;
-  };
-
-  static Layer LayerOf(const Filter& filter, int64_t batch, int64_t height,
-                       int64_t width) {
-    return {filter,
-            {batch, filter.in_channels, height, width},
-            {filter.out_channels, filter.in_channels / filter.groups,
-             filter.vertical.size, filter.horizontal.size}};
-  }
-
-  Slide RandomSlide(Algorithm algorithm) {
-    if (algorithm == kWinograd2 || algorithm == kWinograd4) {
-      return {3, 1, 1, Between(0, 2), Between(0, 2)};
-    }
-    const int64_t pad = OneIn(2) ? 0 : 3;
-    return {Between(1, 5), Between(1, 3), Between(1, 2), Between(0, pad),
-            Between(0, pad)};
-  }
-
-  // Mostly small, with one size or another large enough to need several blocks.
-  Layer RandomLayer(Algorithm algorithm) {
-    const bool pointwise = algorithm == kDirect && OneIn(3);
-    const bool deep = OneIn(4);
-    const auto channels = [&](int64_t most) {
-      return OneIn(3) ? 16 * Between(1, most / 16) : Between(1, most);
-    };
-    Filter filter{channels(deep ? (pointwise ? 900 : 200) : 40),
-                  channels(deep ? 200 : 40)};
-    if (algorithm == kDepthwise) {
-      filter.groups = filter.out_channels = filter.in_channels;
-    }
-    if (!pointwise) {
-      filter.vertical = RandomSlide(algorithm);
-      filter.horizontal = RandomSlide(algorithm);
-    }
-    const int64_t room = deep ? 8 : 20;
-    return LayerOf(filter, Between(1, 3),
-                   filter.vertical.extent() + Between(0, room),
-                   filter.horizontal.extent() + Between(0, room));
-  }
-
-  // Contiguous, channels-last, or some channels of a wider tensor.
-  at::Tensor InRandomLayout(const at::Tensor& x) {
-    if (OneIn(4)) return x;
-    if (OneIn(2)) return ChannelsLast(x);
-    return ChannelsLast(at::constant_pad_nd(x, {0, 0, 0, 0, 1, 2}, 99))
-        .narrow(1, 1, x.size(1));
-  }
-
-  // Floats or either 8-bit type, covering about [-2, 2].
-  at::Tensor RandomValues(at::IntArrayRef sizes, bool floats, Quantization& q) {
-    const int32_t least = OneIn(2) ? 0 : -128;
-    q = {1.0F / 64, static_cast<int32_t>(least + Between(0, 255)), least,
-         least + 255};
-    if (floats) return Normal(sizes);
-    return Integers(q.min, q.max, sizes, least == 0 ? at::kByte : at::kChar);
-  }
-
-  // Checks a random epilogue, given the sums that are expected before it.
-  void ExpectEpilogue(const Convolution& convolution, const Images& input,
-                      at::Tensor expected, double tolerance) {
-    const int64_t columns = expected.size(1);
-    const int64_t stride = columns + Between(0, 3);
-    Epilogue epilogue;
-    if (OneIn(2)) {
-      epilogue.activation =
-          kActivations[Between(0, std::size(kActivations) - 1)];
-    }
-    Quantization q;
-    const at::Tensor wide =
-        RandomValues({expected.size(0), stride}, !OneIn(3), q);
-    const at::Tensor before = wide.clone();
-    const at::Tensor output = wide.narrow(1, 0, columns);
-    epilogue.output = {output.data_ptr(), stride, ElementOf(output), q};
-
-    Quantization added_q = q;
-    const at::Tensor added =
-        OneIn(3) ? output : RandomValues(expected.sizes(), OneIn(2), added_q);
-    if (OneIn(2)) {
-      epilogue.residual = {added.data_ptr(), added.stride(0), ElementOf(added),
-                           added_q};
-      expected = expected.add(added.is_floating_point()
-                                  ? added
-                                  : Levels(added, added_q).mul(added_q.scale));
-    }
-    const double slack = tolerance * expected.abs().max().item<double>() + 1e-6;
-    expected = Activate(epilogue.activation, expected);
-
-    convolution.Run(input, epilogue);
-    if (output.is_floating_point()) {
-      EXPECT_LE(output.sub(expected).abs().max().item<double>(), slack);
-    } else {
-      const at::Tensor exact =
-          expected.div(q.scale).add(q.zero_point).clamp(q.min, q.max);
-      EXPECT_LE(exact.sub(output).abs().max().item<double>(),
-                0.5 + slack / q.scale);
-    }
-    EXPECT_TRUE(wide.slice(1, columns).equal(before.slice(1, columns)));
-  }
-};
-
+class ConvolutionTest : public ConvolutionFixture {};
 GRAFT_TEST_EACH_TARGET(ConvolutionTest);
 
 TEST_P(ConvolutionTest, FloatsMatchLibTorchOnOddShapes) {
@@ -242,6 +48,38 @@ TEST_P(ConvolutionTest, FloatsMatchLibTorchOnOddShapes) {
     ExpectEpilogue(*convolution, input, biased ? sums.add(bias) : sums,
                    algorithm == kWinograd4 ? 1e-5 : 2e-6);
   }
+}
+
+// Rows wider than a band of staged input, and images with several bands.
+TEST_P(ConvolutionTest, LargeImagesAreStagedInBands) {
+  for (int trial = 0; trial < 24; ++trial) {
+    SCOPED_TRACE(trial);
+    const Filter filter{Between(1, 6), Between(1, 20), 1, RandomSlide(kDirect),
+                        RandomSlide(kDirect)};
+    const bool wide = trial % 2 == 0;
+    const Layer layer =
+        LayerOf(filter, Between(1, 2),
+                filter.vertical.extent() + Between(0, wide ? 2 : 150),
+                wide ? Between(250, 2000) : Between(20, 70));
+    const at::Tensor x = InRandomLayout(Normal(layer.input_sizes));
+    const at::Tensor weight = Normal(layer.weight_sizes).div(8);
+    ExpectEpilogue(*Convolution::Create(
+                       filter, {.floats = weight.data_ptr<float>()}, kDirect),
+                   ImagesOf(x), Convolve(filter, x, weight), 2e-6);
+  }
+}
+
+TEST_P(ConvolutionTest, ALongSumLosesLittle) {
+  constexpr int64_t kDepth = 1 << 18;
+  const at::Tensor tenths = at::full(kDepth, 0.1F, at::kFloat);
+  const at::Tensor ones = at::ones(kDepth);
+  const auto linear = Convolution::Create(
+      {kDepth, 1}, {.floats = ones.data_ptr<float>()}, kDirect);
+  EXPECT_NEAR(
+      RunToFloats(*linear, Images::OfRows({tenths.data_ptr(), kDepth}, 1),
+                  {1, 1})
+          .item<double>(),
+      0.1 * kDepth, 1e-5 * 0.1 * kDepth);
 }
 
 TEST_P(ConvolutionTest, InfinityAndNanReachOnlyTheirWindows) {
@@ -414,19 +252,25 @@ TEST(ConvolutionChoiceTest, RefusesWhatItCannotCompute) {
       nullptr);
 }
 
-TEST(ConvolutionChoiceTest, TakesWinogradWhereTilesRepayTheLargerWeights) {
-  const auto choose = [](int64_t channels, int64_t size, bool allowed = true,
-                         bool int8 = false) {
-    return ChooseAlgorithm({channels, channels, 1, kSame3, kSame3},
-                           {.height = size, .width = size}, int8, allowed);
+TEST_P(ConvolutionTest, TakesWinogradWhereTilesRepayTheLargerWeights) {
+  const auto choose = [](int64_t channels, Images input, bool allowed = true,
+                         Arithmetic arithmetic = Arithmetic::kFloat) {
+    input.width = input.height;
+    return ChooseAlgorithm({channels, channels, 1, kSame3, kSame3}, input,
+                           arithmetic, allowed);
   };
-  EXPECT_EQ(choose(64, 56), kWinograd4);
-  EXPECT_EQ(choose(512, 7), kWinograd2);
-  EXPECT_EQ(choose(512, 2), kDirect);
-  EXPECT_EQ(choose(2, 56), kDirect);
-  EXPECT_EQ(choose(64, 56, false), kDirect);
-  EXPECT_EQ(choose(256, 14, true, true), kWinograd4);
-  EXPECT_EQ(choose(512, 7, true, true), kDirect);
+  EXPECT_EQ(choose(64, {.height = 56}), kWinograd4);
+  // With wider vectors, loading the weights takes longer than multiplying.
+  EXPECT_EQ(choose(512, {.height = 7}),
+            GetParam().target == HWY_AVX3 ? kDirect : kWinograd2);
+  EXPECT_EQ(choose(512, {.height = 2}), kDirect);
+  EXPECT_EQ(choose(2, {.height = 56}), kDirect);
+  EXPECT_EQ(choose(64, {.height = 56}, false), kDirect);
+  EXPECT_EQ(choose(64, {.height = 56}, true, Arithmetic::kInt8), kWinograd4);
+  EXPECT_EQ(choose(512, {.height = 7}, true, Arithmetic::kInt8), kDirect);
+  // It would be faster, but its weights would outweigh the rest of a network's.
+  EXPECT_EQ(choose(512, {.batch = 8, .height = 7}, true, Arithmetic::kInt8),
+            kDirect);
 }
 
 }  // namespace

@@ -1,20 +1,26 @@
-// Depthwise convolution, with a vector of channels in each register. Integer
-// levels are multiplied as floats, which hold their sums exactly.
+// Depthwise convolution, with a vector of channels in each register. What the
+// sliding kernel cannot take is staged as floats, which hold the sums of
+// integer levels exactly.
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <memory>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/convolution.h"
 #include "graft/runtime/kernels/depthwise_row.h"
+#include "graft/runtime/kernels/depthwise_slide.h"
+#include "graft/runtime/kernels/dot_products.h"
 #include "graft/runtime/kernels/finish.h"
 #include "graft/runtime/kernels/multiply.h"
 #include "graft/runtime/kernels/operands.h"
 #include "graft/runtime/kernels/packed_convolution.h"
 #include "graft/runtime/kernels/parallel.h"
 #include "graft/runtime/kernels/staging.h"
+#include "hwy/base.h"
 
 namespace graft::kernels {
 
@@ -22,49 +28,110 @@ namespace {
 
 // So that the rows under a window stay in the cache.
 constexpr int64_t kBlockChannels = 160;
+static_assert(kBlockChannels <= kMostFinishedColumns);
+
+std::optional<Staged> SlidingForm(const Filter& filter, Arithmetic arithmetic) {
+  if (!CanSlide(filter)) return std::nullopt;
+  if (arithmetic == Arithmetic::kBfloat16) return Staged::kBfloat16Pairs;
+  if (arithmetic == Arithmetic::kInt8 && AvailableDotProducts().integers) {
+    return Staged::kByteQuads;
+  }
+  return std::nullopt;
+}
 
 class DepthwiseConvolution final : public PackedConvolution {
  public:
-  // Packs as [vector of channels][tap][lane].
   DepthwiseConvolution(const Filter& filter, const Weights& weights)
       : PackedConvolution(filter, weights, Algorithm::kDepthwise),
         taps_(filter.vertical.size * filter.horizontal.size),
-        lanes_(VectorWidth()) {
-    packed_ = Buffer(RoundUp(filter.groups, lanes_) * taps_);
-    std::fill_n(packed_.data(), packed_.size(), Word{0});
-    for (int64_t i = 0; i < filter.groups * taps_; ++i) {
-      const int64_t channel = i / taps_;
-      const int64_t vector = channel / lanes_ * taps_ + i % taps_;
-      packed_.data()[vector * lanes_ + channel % lanes_] =
-          integer_ ? weights.integers[i] : weights.floats[i];
+        lanes_(VectorWidth()),
+        sliding_form_(SlidingForm(filter, arithmetic_)) {
+    packed_ = Pack<float>([&](int64_t i) -> float {
+      if (arithmetic_ == Arithmetic::kInt8) return weights.integers[i];
+      if (arithmetic_ == Arithmetic::kFloat) return weights.floats[i];
+      return hwy::F32FromBF16(hwy::BF16FromF32(weights.floats[i]));
+    });
+    if (sliding_form_ == Staged::kByteQuads) {
+      narrow_ = Pack<int8_t>([&](int64_t i) { return weights.integers[i]; });
+      SumWeights(weights.integers);
+    } else if (sliding_form_ == Staged::kBfloat16Pairs) {
+      narrow_ = Pack<hwy::bfloat16_t>(
+          [&](int64_t i) { return hwy::BF16FromF32(weights.floats[i]); });
     }
   }
 
   void Run(const Images& input, const Epilogue& epilogue) const override {
+    const Call call = NewCall(input, epilogue);
+    if (sliding_form_ && IsChannelsLast(input, *sliding_form_)) {
+      return RunSliding(call);
+    }
     const Partition blocks(filter_.groups,
                            CeilDiv(filter_.groups, kBlockChannels),
                            kWordsPerCacheLine);
-    const Partition bands(filter_.vertical.OutputSize(input.height),
-                          CeilDiv(ThreadCount(), input.batch));
-    Sums sums = NewCall(input, epilogue).sums;
-    sums.integer = false;
+    const Partition bands(call.height, CeilDiv(ThreadCount(), input.batch));
     ParallelFor(input.batch * bands.size() * blocks.size(), [&](int64_t task) {
       const int64_t band = task / blocks.size();
-      RunBand(input, epilogue, sums, band / bands.size(),
-              bands[band % bands.size()], blocks[task % blocks.size()]);
+      const Range channels = blocks[task % blocks.size()];
+      WithFinishRows(call.finishing, channels, [&](FinishRows finish) {
+        RunBand(call, band / bands.size(), bands[band % bands.size()], channels,
+                finish);
+      });
     });
   }
 
  private:
-  void RunBand(const Images& input, const Epilogue& epilogue, Sums sums,
-               int64_t image, Range band, Range channels) const {
+  // As [vector of channels][word of a column][column][lane], where a word has
+  // as many rows as fit. `weight` is given an index into the unpacked ones.
+  template <typename Factor, typename Weight>
+  Buffer Pack(const Weight& weight) const {
+    constexpr int64_t kPerWord = sizeof(Word) / sizeof(Factor);
+    const int64_t columns = filter_.horizontal.size;
+    const int64_t words = CeilDiv(filter_.vertical.size, kPerWord) * columns;
+    Buffer packed(RoundUp(filter_.groups, lanes_) * words);
+    std::fill_n(packed.data(), packed.size(), Word{0});
+    for (int64_t i = 0; i < filter_.groups * taps_; ++i) {
+      const int64_t channel = i / taps_;
+      const int64_t lane = channel % lanes_;
+      SetFactor<Factor>(packed.data() + (channel - lane) * words,
+                        columns * lanes_, i % columns * lanes_ + lane,
+                        i % taps_ / columns, weight(i));
+    }
+    return packed;
+  }
+
+  void RunSliding(const Call& call) const {
+    const Images& input = call.input;
+    // Few enough rows that their inputs are still cached for the next channels.
+    const int64_t row_bytes = input.width * filter_.groups *
+                              SizeOf(input.element) * filter_.vertical.stride;
+    constexpr int64_t kBandBytes = 64 << 10;
+    const int64_t threads = CeilDiv(ThreadCount(), input.batch);
+    const Partition bands(
+        call.height,
+        RoundUp(CeilDiv(call.height * row_bytes, kBandBytes), threads));
+    ParallelFor(input.batch * bands.size(), [&](int64_t task) {
+      SlideWindow({filter_,
+                   input,
+                   *sliding_form_,
+                   narrow_.data(),
+                   weight_sums_.data(),
+                   call.finishing,
+                   task / bands.size(),
+                   bands[task % bands.size()],
+                   {0, filter_.groups}});
+    });
+  }
+
+  void RunBand(const Call& call, int64_t image, Range band, Range channels,
+               FinishRows finish) const {
+    const Images& input = call.input;
+    const Epilogue& epilogue = call.finishing.epilogue;
     const Slide& down = filter_.vertical;
     const Slide& across = filter_.horizontal;
-    const int64_t height = down.OutputSize(input.height);
-    const int64_t width = across.OutputSize(input.width);
+    const bool integer = arithmetic_ == Arithmetic::kInt8;
     const int64_t words = RoundUp(channels.size(), lanes_);
     const Stager stager{input, filter_.groups, channels,
-                        integer_ ? Staged::kFloatLevels : Staged::kFloats,
+                        integer ? Staged::kFloatLevels : Staged::kFloats,
                         words};
     const Range columns{-across.pad_before, input.width + across.pad_after};
     const int64_t row_words = columns.size() * words;
@@ -73,20 +140,21 @@ class DepthwiseConvolution final : public PackedConvolution {
     const auto slot = [&](int64_t row) {
       return ring + row % down.extent() * row_words;
     };
-    Word* row_sums = Scratch(ScratchUse::kSums, width * words);
-    sums.data = row_sums;
-    sums.stride = words;
 
     absl::InlinedVector<const Word*, 16> rows(down.size);
     DepthwiseRow row{filter_,
                      rows.data(),
-                     width,
+                     call.width,
                      words,
                      packed_.data() + channels.begin * taps_,
-                     row_sums,
-                     words};
+                     Scratch(ScratchUse::kSums, call.width * words),
+                     words,
+                     integer};
     const bool finish_in_registers =
-        FinishesInRegisters(epilogue) && epilogue.residual.data == nullptr;
+        !integer && epilogue.output.element == Element::kFloat &&
+        epilogue.residual.data == nullptr &&
+        epilogue.activation.kind == Activation::Kind::kClamp &&
+        filter_.out_channels % lanes_ == 0;
     if (finish_in_registers) {
       row.sums_stride = epilogue.output.stride;
       row.bias = &bias_[channels.begin];
@@ -104,20 +172,22 @@ class DepthwiseConvolution final : public PackedConvolution {
       for (int64_t i = 0; i < down.size; ++i) {
         rows[i] = slot(top + i * down.dilation);
       }
-      const int64_t pixel = (image * height + y) * width;
+      const int64_t pixel = (image * call.height + y) * call.width;
       if (finish_in_registers) {
         row.sums = static_cast<float*>(epilogue.output.data) +
                    pixel * row.sums_stride + channels.begin;
       }
       Convolve(row);
       if (!finish_in_registers) {
-        Finish(sums, {pixel, pixel + width}, channels, epilogue);
+        finish(row.sums, words, {pixel, pixel + call.width});
       }
     }
   }
 
   const int64_t taps_;
   const int64_t lanes_;
+  const std::optional<Staged> sliding_form_;
+  Buffer narrow_;  // The weights in that form.
 };
 
 }  // namespace

@@ -75,6 +75,12 @@ HWY_NOINLINE void SumPixels(const DepthwiseRow row) {
 #pragma GCC unroll 8
         for (Floats& sum : sums) sum = ClampKeepingNan(sum, min, max);
       }
+      if (row.integer) {
+#pragma GCC unroll 8
+        for (Floats& sum : sums) {
+          sum = hn::BitCast(kF32, hn::ConvertInRangeTo(kI32, sum));
+        }
+      }
       Word* to = row.sums + x * row.sums_stride + channel;
 #pragma GCC unroll 8
       for (const Floats& sum : sums) {

@@ -18,6 +18,7 @@ struct DepthwiseRow {
   const Word* weights;        // [vector of channels][tap][lane].
   Word* sums;
   int64_t sums_stride;
+  bool integer;  // Whether to store the sums as int32.
   // Optional, together: the common epilogue, applied in registers.
   const float* bias = nullptr;
   const Activation* clamp = nullptr;

@@ -3,22 +3,21 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
-#include <numeric>
-#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/convolution.h"
+#include "graft/runtime/kernels/dot_products.h"
 #include "graft/runtime/kernels/finish.h"
 #include "graft/runtime/kernels/multiply.h"
 #include "graft/runtime/kernels/operands.h"
 #include "graft/runtime/kernels/packed_convolution.h"
 #include "graft/runtime/kernels/parallel.h"
 #include "graft/runtime/kernels/staging.h"
+#include "hwy/base.h"
 
 namespace graft::kernels {
 namespace {
@@ -28,9 +27,11 @@ constexpr int64_t kBlockRows = 40 * kTileRows;
 constexpr int64_t kBlockColumns = 128;
 constexpr int64_t kLeastRowsPerThread = 8 * kTileRows;
 constexpr int64_t kBlockDepth = 768;
-// Weights this small stay in L2 themselves, and a few rows pass over them all.
+// Weights this small stay in L2 themselves, so all their columns are one task.
 constexpr int64_t kResidentWeightWords = 40 << 10;
-constexpr int64_t kStreamedRows = 8 * kTileRows;
+// A band is the outputs whose input a thread stages at one time.
+constexpr int64_t kBandWords = 64 << 10;
+constexpr int64_t kBandRowsPerOverlap = 8;
 
 // Where the windows lie. Strides count words.
 struct Source {
@@ -39,6 +40,22 @@ struct Source {
   int64_t row_stride = 0;
   int64_t pixel_stride = 0;
 };
+
+// A rectangle of one image's outputs. Only its first and last rows may have
+// pixels that are not its own.
+struct Patch {
+  Range pixels;
+  int64_t image;
+  Range rows;
+  Range columns;
+  int64_t staged_at;  // In the copy of its band's input.
+};
+
+// The inputs, padding included, that `outputs` read along an axis.
+Range InputsOf(const Slide& slide, Range outputs) {
+  return {outputs.begin * slide.stride - slide.pad_before,
+          (outputs.end - 1) * slide.stride - slide.pad_before + slide.extent()};
+}
 
 // One run, or a few whole ones, or a part of one.
 struct DepthBlock {
@@ -55,7 +72,10 @@ struct Window {
 };
 
 Staged FormFor(const Filter& filter, const Weights& weights) {
-  if (weights.integers == nullptr) return Staged::kFloats;
+  if (weights.integers == nullptr) {
+    return weights.bfloat16 ? Staged::kBfloat16Pairs : Staged::kFloats;
+  }
+  if (AvailableDotProducts().integers) return Staged::kByteQuads;
   const int64_t count = filter.out_channels * filter.in_channels *
                         filter.vertical.size * filter.horizontal.size;
   int largest = 0;
@@ -75,22 +95,25 @@ class DirectConvolution final : public PackedConvolution {
         taps_(filter.vertical.size * filter.horizontal.size),
         depth_(taps_ * pixel_words_),
         panel_width_(PanelWidth()),
+        tile_width_(TileWidth()),
+        dot_products_(form_ == Staged::kByteQuads &&
+                      AvailableDotProducts().integers),
         words_(RoundUp(filter.out_channels, panel_width_) * depth_),
         narrow_(form_ == Staged::kLevelPairs && words_ > kResidentWeightWords) {
     packed_ = Buffer(narrow_ ? words_ / 2 : words_);
-    if (form_ == Staged::kByteQuads) {
-      weight_sums_.resize(RoundUp(filter.out_channels, panel_width_));
-    }
+    if (form_ == Staged::kByteQuads) SumWeights(weights.integers);
     ParallelFor(CeilDiv(filter.out_channels, panel_width_), [&](int64_t panel) {
-      if (form_ == Staged::kByteQuads) {
-        PackPanel<int8_t>(weights.integers, panel * panel_width_);
-        SumWeights(weights.integers, panel * panel_width_);
+      const int64_t column = panel * panel_width_;
+      if (form_ == Staged::kFloats) {
+        PackPanel<float>(weights.floats, column);
+      } else if (form_ == Staged::kBfloat16Pairs) {
+        PackPanel<hwy::bfloat16_t>(weights.floats, column);
+      } else if (form_ == Staged::kByteQuads) {
+        PackPanel<int8_t>(weights.integers, column);
       } else if (narrow_) {
-        PackPanel<int8_t, 2>(weights.integers, panel * panel_width_);
-      } else if (integer_) {
-        PackPanel<int16_t>(weights.integers, panel * panel_width_);
+        PackPanel<int8_t, 2>(weights.integers, column);
       } else {
-        PackPanel<float>(weights.floats, panel * panel_width_);
+        PackPanel<int16_t>(weights.integers, column);
       }
     });
   }
@@ -99,8 +122,9 @@ class DirectConvolution final : public PackedConvolution {
 
  private:
   struct Call : PackedConvolution::Call {
-    const Word* initial;  // Optional: what each column's sum starts from.
-    Source source;        // Without data, each block stages its own pixels.
+    Source source;  // Without data, each band stages its own pixels.
+    // Whether a band is narrower than the output, and so stages parts of rows.
+    bool stages_parts;
     Window window;
   };
 
@@ -124,31 +148,11 @@ class DirectConvolution final : public PackedConvolution {
         for (int64_t column = 0; column < columns; ++column) {
           SetFactor<Factor, kPerWord>(
               to, panel_width_, column, channel,
-              Factor{from[column * channels * taps_ + tap]});
+              hwy::ConvertScalarTo<Factor>(
+                  from[column * channels * taps_ + tap]));
         }
       }
     }
-  }
-
-  void SumWeights(const int8_t* weights, int64_t first_column) {
-    const int64_t count = filter_.in_channels * taps_;
-    const int64_t end =
-        std::min(first_column + panel_width_, filter_.out_channels);
-    for (int64_t column = first_column; column < end; ++column) {
-      const int8_t* from = weights + column * count;
-      weight_sums_[column] = std::accumulate(from, from + count, int32_t{0});
-    }
-  }
-
-  // What cancels the offset of staged bytes, in the calling thread's scratch.
-  const Word* CancelledOffsets(const Images& input) const {
-    if (form_ != Staged::kByteQuads) return nullptr;
-    Word* words = Scratch(ScratchUse::kOffsets, std::ssize(weight_sums_));
-    const int32_t offset = ByteOffset(input);
-    std::ranges::transform(weight_sums_, words, [offset](int32_t sum) {
-      return std::bit_cast<Word>(-offset * sum);
-    });
-    return words;
   }
 
   Stager StagerFor(const Images& input) const {
@@ -166,42 +170,40 @@ class DirectConvolution final : public PackedConvolution {
            filter_.horizontal.pad_after != 0;
   }
 
-  Source StageAll(const Images& input) const;
+  int64_t BandPixels(const Call& call) const;
   Window WindowIn(const Source& source) const;
-  void FindRows(const Call& call, Range pixels, const Word** rows) const;
-  void RunBlock(const Call& call, Range pixels, Range columns) const;
+  // Calls visit(patch) for the patches of `band`, in order.
+  template <typename Visit>
+  void ForEachPatch(const Call& call, Range band, const Visit& visit) const;
+  // Returns the calling thread's copy of what `band` reads.
+  const Word* Stage(const Call& call, Range band, bool fresh) const;
+  void RunBand(const Call& call, Range band, Range columns, bool fresh) const;
+  void RunBlock(const Call& call, const Word* const* rows, Range pixels,
+                Range columns) const;
+  // Points `product` at copies of its narrow panels, at their full size.
+  void UseWidened(int64_t narrow_stride, PanelProduct& product) const;
 
   const Staged form_;
   const int64_t pixel_words_;
   const int64_t taps_;
   const int64_t depth_;
   const int64_t panel_width_;
+  const int64_t tile_width_;
+  const bool dot_products_;
   const int64_t words_;  // Of all panels, at their full size.
   // Large weights for pairs are kept in 8 bits, and widened a panel at a time.
   const bool narrow_;
-  std::vector<int32_t> weight_sums_;  // Of each column, for quads.
 };
 
-Source DirectConvolution::StageAll(const Images& input) const {
+// More than a block where bands would otherwise stage the same rows too often.
+int64_t DirectConvolution::BandPixels(const Call& call) const {
   const Slide& down = filter_.vertical;
-  const Range columns{-filter_.horizontal.pad_before,
-                      input.width + filter_.horizontal.pad_after};
-  const int64_t height = input.height + down.pad_before + down.pad_after;
-  const int64_t row_words = columns.size() * pixel_words_;
-  Word* staged = Scratch(ScratchUse::kShared, input.batch * height * row_words);
-  const Stager stager = StagerFor(input);
-  ParallelForRows(
-      input.batch * height * columns.size(), pixel_words_, [&](Range pixels) {
-        for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
-          const int64_t row = pixel / columns.size();
-          const int64_t x = columns.begin + pixel % columns.size();
-          const int64_t count = std::min(columns.end - x, pixels.end - pixel);
-          stager.CopyRow(row / height, row % height - down.pad_before,
-                         {x, x + count}, staged + pixel * pixel_words_);
-          pixel += count;
-        }
-      });
-  return {staged, height * row_words, row_words, pixel_words_};
+  const int64_t overlap = down.extent() - down.stride;
+  const int64_t words_per_pixel =
+      pixel_words_ * down.stride * filter_.horizontal.stride;
+  return std::max(kBlockRows, std::min(kBandRowsPerOverlap * overlap *
+                                           call.width / down.stride,
+                                       kBandWords / words_per_pixel));
 }
 
 Window DirectConvolution::WindowIn(const Source& source) const {
@@ -231,66 +233,122 @@ Window DirectConvolution::WindowIn(const Source& source) const {
   return window;
 }
 
-void DirectConvolution::FindRows(const Call& call, Range pixels,
-                                 const Word** rows) const {
-  const Source& source = call.source;
-  Word* staged = source.data != nullptr
-                     ? nullptr
-                     : Scratch(ScratchUse::kInput, pixels.size() * depth_);
-  for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
-    const int64_t image = pixel / call.width / call.height;
-    const int64_t y = pixel / call.width % call.height;
+template <typename Visit>
+void DirectConvolution::ForEachPatch(const Call& call, Range band,
+                                     const Visit& visit) const {
+  const int64_t area = call.height * call.width;
+  const int64_t most = call.stages_parts ? call.width : area;
+  int64_t staged = 0;
+  for (int64_t pixel = band.begin; pixel < band.end;) {
+    const int64_t end = std::min(band.end, RoundUp(pixel + 1, most));
     const int64_t x = pixel % call.width;
-    const int64_t count = std::min(call.width - x, pixels.end - pixel);
-    const int64_t step = filter_.horizontal.stride * source.pixel_stride;
-    const Word* row = staged;
-    if (staged == nullptr) {
-      row = source.data + image * source.batch_stride +
-            y * filter_.vertical.stride * source.row_stride + x * step;
-    } else {
-      StagerFor(call.input).CopyRow(image, y, {x, x + count}, staged);
-      staged += count * depth_;
-    }
-    for (int64_t i = 0; i < count; ++i) *rows++ = row + i * step;
-    pixel += count;
+    const Patch patch{
+        {pixel, end},
+        pixel / area,
+        {pixel % area / call.width, (end - 1) % area / call.width + 1},
+        call.stages_parts ? Range{x, x + end - pixel} : Range{0, call.width},
+        staged};
+    visit(patch);
+    staged +=
+        InputsOf(filter_.vertical, patch.rows).size() * call.source.row_stride;
+    pixel = end;
   }
 }
 
-void DirectConvolution::RunBlock(const Call& call, Range pixels,
-                                 Range columns) const {
-  std::array<const Word*, kBlockRows> rows;
-  FindRows(call, pixels, rows.data());
+const Word* DirectConvolution::Stage(const Call& call, Range band,
+                                     bool fresh) const {
+  const Slide& down = filter_.vertical;
+  const int64_t row_words = call.source.row_stride;
+  int64_t words = 0;
+  ForEachPatch(call, band, [&](const Patch& patch) {
+    words = patch.staged_at + InputsOf(down, patch.rows).size() * row_words;
+  });
+  Word* staged = Scratch(ScratchUse::kInput, words);
+  if (!fresh) return staged;
+  const Stager stager = StagerFor(call.input);
+  ForEachPatch(call, band, [&](const Patch& patch) {
+    const Range rows = InputsOf(down, patch.rows);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      if (down.stride > down.extent() && i % down.stride >= down.extent())
+        continue;
+      stager.CopyRow(patch.image, rows.begin + i,
+                     InputsOf(filter_.horizontal, patch.columns),
+                     staged + patch.staged_at + i * row_words);
+    }
+  });
+  return staged;
+}
 
-  const OutputRows& output = call.epilogue.output;
-  const InputRows& residual = call.epilogue.residual;
-  const bool finish_in_registers = FinishesInRegisters(call.epilogue);
+void DirectConvolution::RunBand(const Call& call, Range band, Range columns,
+                                bool fresh) const {
+  const Source& source = call.source;
+  const Word* staged =
+      source.data == nullptr ? Stage(call, band, fresh) : nullptr;
+  const int64_t across = filter_.horizontal.stride * source.pixel_stride;
+  const int64_t down = filter_.vertical.stride * source.row_stride;
+  std::array<const Word*, kBlockRows> rows;
+  Range block{band.begin, band.begin};
+  ForEachPatch(call, band, [&](const Patch& patch) {
+    int64_t x = patch.pixels.begin % call.width;
+    const Word* line = staged != nullptr
+                           ? staged + patch.staged_at
+                           : source.data + patch.image * source.batch_stride +
+                                 patch.rows.begin * down +
+                                 patch.columns.begin * across;
+    while (block.end < patch.pixels.end) {
+      const int64_t count =
+          std::min({call.width - x, patch.pixels.end - block.end,
+                    kBlockRows - block.size()});
+      const Word* first = line + (x - patch.columns.begin) * across;
+      for (int64_t i = 0; i < count; ++i) {
+        rows[block.size() + i] = first + i * across;
+      }
+      block.end += count;
+      if ((x += count) == call.width) {
+        x = 0;
+        line += down;
+      }
+      if (block.size() < kBlockRows && block.end < band.end) continue;
+      RunBlock(call, rows.data(), block, columns);
+      block.begin = block.end;
+    }
+  });
+}
+
+void DirectConvolution::RunBlock(const Call& call, const Word* const* rows,
+                                 Range pixels, Range columns) const {
+  const auto& blocks = call.window.blocks;
   const int64_t stride =
       RoundUp(columns.size(), panel_width_) + kWordsPerCacheLine;
-  Word* sums = Scratch(ScratchUse::kSums, pixels.size() * stride);
-  Word* widened = narrow_
-                      ? Scratch(ScratchUse::kTile, kBlockDepth * panel_width_)
-                      : nullptr;
-
+  // Where sums wait between one block of the depth and the next.
+  Word* sums = Scratch(ScratchUse::kSums,
+                       blocks.size() > 1 ? pixels.size() * stride : 0);
+  const int64_t panel_stride = Panel(panel_width_, 0) - Panel(0, 0);
   PanelProduct product{.form = form_,
-                       .rows = rows.data(),
+                       .integer_dot_products = dot_products_,
+                       .rows = rows,
                        .row_count = pixels.size(),
-                       .next_is_narrow = narrow_};
-  const auto& blocks = call.window.blocks;
+                       .panel_stride = panel_stride,
+                       .next_panel_stride = panel_stride,
+                       .next_is_narrow = narrow_,
+                       .initial_stride = stride,
+                       .offset = ByteOffset(call.input),
+                       .sums_stride = stride,
+                       .first_row = pixels.begin};
   for (const DepthBlock& block : blocks) {
     const bool first = &block == &blocks.front();
     const bool last = &block == &blocks.back();
     product.runs = &call.window.runs[block.first_run];
     product.run_count = block.run_count;
     product.run_length = block.length;
+    product.finishing = last ? &call.finishing : nullptr;
     for (int64_t column = columns.begin; column < columns.end;
-         column += panel_width_) {
-      const int64_t next = column + panel_width_;
+         column += tile_width_) {
+      const int64_t next = std::min(column + tile_width_, columns.end);
+      product.first_column = column;
+      product.columns = next - column;
       product.panel = Panel(column, block.depth);
-      if (narrow_) {
-        Widen(product.panel, block.run_count * block.length, widened);
-        product.panel = widened;
-      }
-      product.columns = columns.end - column;
+      if (narrow_) UseWidened(panel_stride, product);
       if (next < columns.end) {
         product.next_panel = Panel(next, block.depth);
       } else if (!last) {
@@ -299,74 +357,69 @@ void DirectConvolution::RunBlock(const Call& call, Range pixels,
         product.next_panel =
             next < filter_.out_channels ? Panel(next, 0) : nullptr;
       }
-      product.sums = sums + (column - columns.begin);
-      product.sums_stride = stride;
+      if (blocks.size() > 1) product.sums = sums + (column - columns.begin);
       product.initial = first ? nullptr : product.sums;
-      product.initial_stride = first ? 0 : stride;
-      if (first && call.initial != nullptr) {
-        product.initial = call.initial + column;
-      }
-      if (finish_in_registers && last) {
-        product.sums = static_cast<float*>(output.data) +
-                       pixels.begin * output.stride + column;
-        product.sums_stride = output.stride;
-        product.clamp = &call.epilogue.activation;
-        if (residual.data != nullptr) {
-          product.residual = static_cast<const float*>(residual.data) +
-                             pixels.begin * residual.stride + column;
-          product.residual_stride = residual.stride;
-        }
-      }
+      product.column_sums =
+          first && !weight_sums_.empty() ? &weight_sums_[column] : nullptr;
       Multiply(product);
     }
   }
-  if (finish_in_registers) return;
-  Sums block = call.sums;
-  block.data = sums;
-  block.stride = stride;
-  Finish(block, pixels, columns, call.epilogue);
+}
+
+void DirectConvolution::UseWidened(int64_t narrow_stride,
+                                   PanelProduct& product) const {
+  product.panel_stride = kBlockDepth * panel_width_;
+  Word* widened = Scratch(ScratchUse::kTile, kBlockDepth * tile_width_);
+  for (int64_t i = 0; i * panel_width_ < product.columns; ++i) {
+    Widen(product.panel + i * narrow_stride,
+          product.run_count * product.run_length,
+          widened + i * product.panel_stride);
+  }
+  product.panel = widened;
 }
 
 void DirectConvolution::Run(const Images& input,
                             const Epilogue& epilogue) const {
-  Call call{NewCall(input, epilogue), FinishesInRegisters(epilogue)
-                                          ? bias_.data()
-                                          : CancelledOffsets(input)};
+  Call call{NewCall(input, epilogue)};
   const int64_t pixels = input.batch * call.height * call.width;
   const int64_t threads = ThreadCount();
 
-  const bool resident =
-      words_ <= kResidentWeightWords && pixels >= 2 * threads * kStreamedRows;
-  int64_t row_parts = CeilDiv(pixels, resident ? kStreamedRows : kBlockRows);
+  const bool readable =
+      !IsPadded() && IsReadable(input, filter_.in_channels, form_);
+  int64_t row_parts = CeilDiv(pixels, readable ? kBlockRows : BandPixels(call));
   // A thread that keeps to its own rows finds them in its own cache.
   if (!narrow_ && pixels >= threads * kLeastRowsPerThread) {
     row_parts = RoundUp(row_parts, threads);
   }
-  const Partition row_blocks(pixels, row_parts, kTileRows);
-  int64_t column_parts = CeilDiv(filter_.out_channels, kBlockColumns);
-  if (row_blocks.size() % threads != 0) {
-    column_parts = RoundUp(column_parts, threads);
-  }
-  const Partition column_blocks(filter_.out_channels,
-                                resident ? 1 : column_parts, panel_width_);
+  const Partition bands(pixels, row_parts, kTileRows);
+  const bool even = bands.size() % threads == 0;
+  int64_t column_parts = even && words_ <= kResidentWeightWords
+                             ? 1
+                             : CeilDiv(filter_.out_channels, kBlockColumns);
+  if (!even) column_parts = RoundUp(column_parts, threads);
+  const Partition column_blocks(
+      filter_.out_channels, column_parts,
+      filter_.out_channels >= column_parts * tile_width_ ? tile_width_
+                                                         : panel_width_);
 
-  if (!IsPadded() && IsReadable(input, filter_.in_channels, form_)) {
+  if (readable) {
     const int64_t per_word = ChannelsPerWord(form_);
     call.source = {static_cast<const Word*>(input.data),
                    input.batch_stride / per_word, input.row_stride / per_word,
                    input.pixel_stride / per_word};
-  } else if (resident && taps_ == 1 && !IsPadded() &&
-             filter_.vertical.stride == 1 && filter_.horizontal.stride == 1) {
-    call.source = {.pixel_stride = pixel_words_};
   } else {
-    call.source = StageAll(input);
+    call.stages_parts = bands.longest() < call.width;
+    const Range widest{0, std::min(bands.longest(), call.width)};
+    call.source = {.row_stride = InputsOf(filter_.horizontal, widest).size() *
+                                 pixel_words_,
+                   .pixel_stride = pixel_words_};
   }
   call.window = WindowIn(call.source);
 
-  ParallelFor(row_blocks.size() * column_blocks.size(), [&](int64_t task) {
-    RunBlock(call, row_blocks[task / column_blocks.size()],
-             column_blocks[task % column_blocks.size()]);
-  });
+  ParallelForGroups(bands.size(), column_blocks.size(),
+                    [&](int64_t band, int64_t block, bool fresh) {
+                      RunBand(call, bands[band], column_blocks[block], fresh);
+                    });
 }
 
 }  // namespace

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <type_traits>
 
+#include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/operands.h"
 #include "graft/runtime/kernels/parallel.h"
@@ -13,158 +14,146 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/finish.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 // Only after foreach_target.h:
-#include "graft/runtime/kernels/quantization-inl.h"
+#include "graft/runtime/kernels/activation-inl.h"
+#include "graft/runtime/kernels/finish-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace graft::kernels::HWY_NAMESPACE {
-namespace {
 
-// Two rows of kVectors vectors. Each is a long chain of dependent instructions,
-// so several go through every step together.
-template <int kVectors>
-struct Patch {
-  // Calls visit(vector, row of the patch, column).
-  template <typename Visit>
-  HWY_INLINE void ForEach(const Visit& visit) {
-#pragma GCC unroll 4
-    for (int i = 0; i < 2 * kVectors; ++i) {
-      visit(values[i], i / kVectors, column + i % kVectors * kLanes);
-    }
-  }
-
-  int64_t column;
-  int64_t size;  // Of each vector.
-  Floats values[2 * kVectors];
-};
-
-// Where a pair of rows starts. An odd last row is paired with itself.
-template <typename T>
-struct RowPair {
-  RowPair(T* first, int64_t stride, bool single)
-      : rows{first, single ? first : first + stride} {}
-  T* operator[](int row) const { return rows[row]; }
-
-  T* rows[2];
-};
-
-template <int kVectors>
-HWY_INLINE void StoreBytes(Patch<kVectors>& patch, const Quantizer& quantize,
-                           const RowPair<uint8_t>& to) {
-  if constexpr (kVectors == 1) {
-    patch.ForEach([&](Floats& x, int row, int64_t i) GRAFT_INLINE_LAMBDA {
-      const auto bits =
-          hn::BitCast(hn::RebindToUnsigned<FloatTag>(), quantize(x));
-      StoreFirst(hn::TruncateTo(kU8, bits), kU8, to[row] + i, patch.size);
+template <int kRows, int kVectors, typename Finish>
+HWY_INLINE void Finisher::ForEachPatch(const Word* sums, int64_t stride,
+                                       Range rows, const Finish& finish) const {
+  const int64_t last = columns_ - (kVectors - 1) * kLanes;
+  for (int64_t row = rows.begin; row < rows.end;) {
+    // Each of the last few rows fills a patch alone.
+    const int64_t step = row + kRows <= rows.end ? 1 : 0;
+    Floats values[kRows * kVectors];
+    Unrolled<kRows * kVectors>([&](int i) GRAFT_INLINE_LAMBDA {
+      values[i] = LoadFirst(
+          kF32, sums + i / kVectors * step * stride + i % kVectors * kLanes,
+          i % kVectors + 1 < kVectors ? kLanes : last);
     });
-  } else {
-    const hn::Repartition<uint8_t, FloatTag> d;
-    const hn::Half<decltype(d)> half;
-    const auto low_bytes = [&](int row) GRAFT_INLINE_LAMBDA {
-      return hn::And(hn::Set(kI16, 255),
-                     hn::OrderedDemote2To(kI16, quantize(patch.values[2 * row]),
-                                          quantize(patch.values[2 * row + 1])));
-    };
-    const auto bytes = hn::OrderedDemote2To(d, low_bytes(0), low_bytes(1));
-    hn::StoreU(hn::LowerHalf(half, bytes), half, to[0] + patch.column);
-    hn::StoreU(hn::UpperHalf(half, bytes), half, to[1] + patch.column);
+    finish(values, row, step);
+    const int64_t done = step == 1 ? kRows : 1;
+    row += done;
+    sums += done * stride;
   }
 }
 
-// The arguments are copies, since a store of bytes might change the originals.
-template <typename Output, typename Activate>
-HWY_NOINLINE void FinishRows(const Sums sums, Range rows, Range columns,
-                             const InputRows residual, const OutputRows output,
-                             Activate activate) {
-  const LevelReader residual_levels(residual.element, residual.quantization);
-  const Quantizer quantize(output.quantization, output.quantization.zero_point);
-  for (int64_t row = rows.begin; row < rows.end; row += 2) {
-    const bool single = row + 1 == rows.end;
-    const RowPair from(sums.data + (row - rows.begin) * sums.stride,
-                       sums.stride, single);
-    const RowPair to(static_cast<Output*>(output.data) + row * output.stride,
-                     output.stride, single);
-    const auto residual_rows = [&]<typename T>(T) {
-      return RowPair(
-          static_cast<const T*>(residual.data) + row * residual.stride,
-          residual.stride, single);
-    };
-
-    const auto finish = [&](auto patch) GRAFT_INLINE_LAMBDA {
-      const auto load = [&](const float* data) GRAFT_INLINE_LAMBDA {
-        return LoadFirst(kF32, data, patch.size);
-      };
-      patch.ForEach([&](Floats& x, int r, int64_t i) GRAFT_INLINE_LAMBDA {
-        x = load(from[r] + (i - columns.begin));
+template <bool kInteger, int kVectors>
+void Finisher::FinishRowsSimply(const Finisher& finisher, const Word* sums,
+                                int64_t stride, Range rows) {
+  constexpr int kRows = kVectors > 2 ? 1 : 2;
+  // Unlike the original, a copy cannot be changed by the stores.
+  const Finisher copy = finisher;
+  copy.ForEachPatch<kRows, kVectors>(
+      sums, stride, rows,
+      [&](auto& values, int64_t row, int64_t step) GRAFT_INLINE_LAMBDA {
+        copy.FinishInRegisters<kInteger, kRows, kVectors>(values, row, step);
       });
-      if (sums.integer) {
-        patch.ForEach([](Floats& x, int, int64_t) GRAFT_INLINE_LAMBDA {
-          x = hn::ConvertTo(kF32, hn::BitCast(kI32, x));
-        });
-      }
-      patch.ForEach([&](Floats& x, int, int64_t i) GRAFT_INLINE_LAMBDA {
-        x = hn::MulAdd(x, load(sums.scales + i), load(sums.bias + i));
-      });
-      if (residual.data != nullptr && residual.element == Element::kFloat) {
-        const RowPair added = residual_rows(float{});
-        patch.ForEach([&](Floats& x, int r, int64_t i) GRAFT_INLINE_LAMBDA {
-          x = hn::Add(x, load(added[r] + i));
-        });
-      } else if (residual.data != nullptr) {
-        const RowPair added = residual_rows(uint8_t{});
-        patch.ForEach([&](Floats& x, int r, int64_t i) GRAFT_INLINE_LAMBDA {
-          const Integers levels = residual_levels(added[r] + i, patch.size);
-          x = hn::MulAdd(hn::ConvertTo(kF32, levels),
-                         hn::Set(kF32, residual.quantization.scale), x);
-        });
-      }
-      patch.ForEach([&](Floats& x, int, int64_t)
-                        GRAFT_INLINE_LAMBDA { x = activate(kF32, x); });
-      if constexpr (std::is_same_v<Output, uint8_t>) {
-        StoreBytes(patch, quantize, to);
-      } else {
-        patch.ForEach([&](Floats& x, int r, int64_t i) GRAFT_INLINE_LAMBDA {
-          StoreFirst(x, kF32, to[r] + i, patch.size);
-        });
-      }
-    };
+}
 
-    int64_t column = columns.begin;
-    for (; column + 2 * kLanes <= columns.end; column += 2 * kLanes) {
-      finish(Patch<2>{column, kLanes});
-    }
-    for (; column < columns.end; column += kLanes) {
-      finish(Patch<1>{column, std::min(kLanes, columns.end - column)});
-    }
+template <int kVectors, typename Activate>
+void Finisher::FinishRowsWith(const Finisher& finisher, const Word* sums,
+                              int64_t stride, Range rows) {
+  constexpr int kRows = kVectors > 2 ? 1 : 2;
+  const Activate activate(finisher.activation_);
+  finisher.ForEachPatch<kRows, kVectors>(
+      sums, stride, rows,
+      [&](auto& values, int64_t row, int64_t step) GRAFT_INLINE_LAMBDA {
+        const Patch<kRows, kVectors, true> patch{finisher, values, row, step};
+        if (finisher.integer_) {
+          patch.template ScaleAndShift<true>();
+        } else {
+          patch.template ScaleAndShift<false>();
+        }
+        patch.AddResidual();
+        patch.Map(activate);
+        if (IsInteger(finisher.output_.element)) {
+          const Floats gain = hn::Set(kF32, finisher.output_gain_);
+          patch.Map([&](Floats x)
+                        GRAFT_INLINE_LAMBDA { return hn::Mul(x, gain); });
+          patch.StoreBytes();
+        } else {
+          patch.StoreFloats();
+        }
+      });
+}
+
+Finisher::Finisher(const Finishing& finishing, Range columns)
+    : residual_levels_(finishing.epilogue.residual.element,
+                       finishing.epilogue.residual.quantization),
+      residual_(finishing.epilogue.residual),
+      output_(finishing.epilogue.output),
+      activation_(finishing.epilogue.activation),
+      residual_gain_(finishing.residual_gain),
+      output_gain_(finishing.output_gain),
+      columns_(columns.size()),
+      integer_(finishing.scales != nullptr) {
+  static_assert(kFinishedVectors * kLanes <= kSpareColumns);
+  Unrolled<kFinishedVectors>([&](int i) GRAFT_INLINE_LAMBDA {
+    const auto load = [&](const float* all, float gain) GRAFT_INLINE_LAMBDA {
+      return hn::Mul(hn::LoadU(kF32, all + columns.begin + i * kLanes),
+                     hn::Set(kF32, gain));
+    };
+    bias_[i] = load(finishing.bias, finishing.bias_gain);
+    scales_[i] =
+        integer_ ? load(finishing.scales, finishing.scales_gain) : bias_[i];
+  });
+  if (residual_.data != nullptr) {
+    residual_.data = static_cast<const char*>(residual_.data) +
+                     columns.begin * SizeOf(residual_.element);
   }
-}
+  output_.data = static_cast<char*>(output_.data) +
+                 columns.begin * SizeOf(output_.element);
 
-// Rounding keeps order, so a clamp before it is a narrower range after it.
-Quantization Narrowed(Quantization q, const Activation& clamp) {
-  const auto level = [&](float x) {
-    return static_cast<int32_t>(std::clamp<float>(
-        std::nearbyint(x * (1 / q.scale)) + q.zero_point, q.min, q.max));
-  };
-  return {q.scale, q.zero_point, level(clamp.min), level(clamp.max)};
-}
+  const Quantization& q = output_.quantization;
+  const int32_t flip = TopBitOf(output_.element);
+  highest_level_ = hn::Set(kF32, static_cast<float>(q.max - q.zero_point));
+  zero_point_ = hn::Set(kI16, static_cast<int16_t>(q.zero_point + flip));
+  lowest_byte_ = hn::Set(kBytes, static_cast<uint8_t>(q.min + flip));
+  flip_ = hn::Set(kBytes, static_cast<uint8_t>(flip));
 
-void FinishBlock(const Sums& sums, Range rows, Range columns,
-                 const Epilogue& epilogue) {
-  const InputRows& residual = epilogue.residual;
-  OutputRows output = epilogue.output;
-  const bool to_floats = output.element == Element::kFloat;
-  if (!to_floats && epilogue.activation.kind == Activation::Kind::kClamp) {
-    output.quantization = Narrowed(output.quantization, epilogue.activation);
-    FinishRows<uint8_t>(sums, rows, columns, residual, output,
-                        [](FloatTag, Floats x)
-                            GRAFT_INLINE_LAMBDA { return x; });
+  const bool needs_rounding_step =
+      IsInteger(output_.element) && (!integer_ || output_gain_ != 1);
+  suits_registers_ = activation_.kind == Activation::Kind::kClamp &&
+                     !needs_rounding_step &&
+                     (kHasMasks || columns_ % kLanes == 0);
+  using Choice = decltype(finish_rows_)[kFinishedVectors];
+  const int64_t choice = (columns_ - 1) / kLanes;
+  if (suits_registers_) {
+    static constexpr Choice kOfFloats = {
+        FinishRowsSimply<false, 1>, FinishRowsSimply<false, 2>,
+        FinishRowsSimply<false, 3>, FinishRowsSimply<false, 4>};
+    static constexpr Choice kOfIntegers = {
+        FinishRowsSimply<true, 1>, FinishRowsSimply<true, 2>,
+        FinishRowsSimply<true, 3>, FinishRowsSimply<true, 4>};
+    finish_rows_ = (integer_ ? kOfIntegers : kOfFloats)[choice];
     return;
   }
-  WithActivation(epilogue.activation, [&](auto activate) GRAFT_INLINE_LAMBDA {
-    if (to_floats) {
-      FinishRows<float>(sums, rows, columns, residual, output, activate);
-    } else {
-      FinishRows<uint8_t>(sums, rows, columns, residual, output, activate);
+  WithActivation(
+      activation_, [&]<typename Activate>(const Activate&) GRAFT_INLINE_LAMBDA {
+        static constexpr Choice kOfAny = {
+            FinishRowsWith<1, Activate>, FinishRowsWith<2, Activate>,
+            FinishRowsWith<3, Activate>, FinishRowsWith<4, Activate>};
+        finish_rows_ = kOfAny[choice];
+      });
+}
+
+namespace {
+
+void WithFinishers(const Finishing& finishing, Range columns,
+                   absl::FunctionRef<void(FinishRows)> use) {
+  constexpr int64_t kStep = kFinishedVectors * kLanes;
+  absl::InlinedVector<Finisher, CeilDiv(kMostFinishedColumns, kStep)> finishers;
+  for (int64_t i = columns.begin; i < columns.end; i += kStep) {
+    finishers.emplace_back(finishing,
+                           Range{i, std::min(i + kStep, columns.end)});
+  }
+  use([&](const Word* sums, int64_t stride, Range rows) {
+    for (size_t i = 0; i < finishers.size(); ++i) {
+      finishers[i].FinishRows(sums + i * kStep, stride, rows);
     }
   });
 }
@@ -187,15 +176,69 @@ HWY_AFTER_NAMESPACE();
 namespace graft::kernels {
 
 HWY_EXPORT(AllFinite);
-HWY_EXPORT(FinishBlock);
+HWY_EXPORT(WithFinishers);
+
+Finishing Finishing::OfFloats(const float* bias, const Epilogue& epilogue) {
+  Finishing finishing{.bias = bias, .epilogue = epilogue};
+  if (IsInteger(epilogue.residual.element)) {
+    finishing.residual_gain = epilogue.residual.quantization.step();
+  }
+  if (IsInteger(epilogue.output.element)) {
+    finishing.output_gain = epilogue.output.quantization.inverse();
+  }
+  return finishing;
+}
+
+Finishing Finishing::OfIntegers(const float* scales, float input_step,
+                                const float* bias, const Epilogue& epilogue) {
+  // Above this, a term might overflow where the sum of them all does not.
+  constexpr float kLargestGain = 1e12F;
+  Finishing finishing = OfFloats(bias, epilogue);
+  finishing.scales = scales;
+  finishing.scales_gain = input_step;
+  const float gain = finishing.output_gain;
+  const Activation& clamp = epilogue.activation;
+  if (!IsInteger(epilogue.output.element) || gain > kLargestGain ||
+      clamp.kind != Activation::Kind::kClamp) {
+    return finishing;
+  }
+  // Rounding keeps order, so a clamp before it is a narrower range after it.
+  // Then nothing needs the values but in steps of the output.
+  Quantization& q = finishing.epilogue.output.quantization;
+  const auto level = [&, whole = q](float x) {
+    return static_cast<int32_t>(std::clamp<float>(
+        std::nearbyint(x * gain) + whole.zero_point, whole.min, whole.max));
+  };
+  q.max = level(clamp.max);
+  q.min = std::min(level(clamp.min), q.max);
+  finishing.epilogue.activation = {};
+  finishing.scales_gain *= gain;
+  finishing.bias_gain *= gain;
+  finishing.residual_gain *= gain;
+  finishing.output_gain = 1;
+  return finishing;
+}
 
 bool AreFinite(const float* values, int64_t count) {
   return HWY_DYNAMIC_DISPATCH(AllFinite)(values, count);
 }
 
-void Finish(const Sums& sums, Range rows, Range columns,
-            const Epilogue& epilogue) {
-  HWY_DYNAMIC_DISPATCH(FinishBlock)(sums, rows, columns, epilogue);
+void FinishAll(const Finishing& finishing, const Word* sums, int64_t rows,
+               int64_t columns) {
+  const Partition blocks(columns, CeilDiv(columns, kMostFinishedColumns),
+                         kWordsPerCacheLine);
+  ParallelForRows(rows, columns, [&](Range some) {
+    for (int64_t i = 0; i < blocks.size(); ++i) {
+      WithFinishRows(finishing, blocks[i], [&](FinishRows finish) {
+        finish(sums + some.begin * columns + blocks[i].begin, columns, some);
+      });
+    }
+  });
+}
+
+void WithFinishRows(const Finishing& finishing, Range columns,
+                    absl::FunctionRef<void(FinishRows)> use) {
+  HWY_DYNAMIC_DISPATCH(WithFinishers)(finishing, columns, use);
 }
 
 }  // namespace graft::kernels

@@ -7,18 +7,55 @@
 #include <ATen/ops/randn.h>
 
 #include <cstdint>
+#include <optional>
 #include <random>
+#include <string>
+#include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "graft/runtime/kernels/dot_products.h"
 #include "gtest/gtest.h"
 #include "hwy/targets.h"
 
 namespace graft::kernels {
 
-// Runs a test once for each instruction set that this processor has.
-class KernelTest : public ::testing::TestWithParam<int64_t> {
+// A processor that this one can stand in for.
+struct Processor {
+  void Imitate() const {
+    hwy::SetSupportedTargetsForTest(target);
+    SetDotProductsForTest(DotProducts{dot_products, dot_products});
+  }
+  static void Restore() {
+    hwy::SetSupportedTargetsForTest(0);
+    SetDotProductsForTest(std::nullopt);
+  }
+  std::string name() const {
+    return absl::StrCat(hwy::TargetName(target), dot_products ? "_dots" : "");
+  }
+
+  int64_t target;
+  bool dot_products;
+};
+
+// Each instruction set that this processor has, with and without its dot
+// products. The baseline emulates them, so they are tested on any processor.
+inline std::vector<Processor> Processors() {
+  std::vector<Processor> all;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    all.push_back({target, false});
+    const Processor with_them{target, true};
+    with_them.Imitate();
+    if (AvailableDotProducts().integers) all.push_back(with_them);
+  }
+  Processor::Restore();
+  return all;
+}
+
+// Runs a test once for each of Processors().
+class KernelTest : public ::testing::TestWithParam<Processor> {
  protected:
-  KernelTest() { hwy::SetSupportedTargetsForTest(GetParam()); }
-  ~KernelTest() override { hwy::SetSupportedTargetsForTest(0); }
+  KernelTest() { GetParam().Imitate(); }
+  ~KernelTest() override { Processor::Restore(); }
 
   int64_t Between(int64_t least, int64_t most) {
     return least + static_cast<int64_t>(random_() % (most - least + 1));
@@ -45,11 +82,10 @@ inline double RelativeError(const at::Tensor& actual,
          expected.abs().max().clamp_min(1e-3).item<double>();
 }
 
-#define GRAFT_TEST_EACH_TARGET(suite)                           \
-  INSTANTIATE_TEST_SUITE_P(                                     \
-      Targets, suite,                                           \
-      ::testing::ValuesIn(hwy::SupportedAndGeneratedTargets()), \
-      [](const auto& target) { return hwy::TargetName(target.param); })
+#define GRAFT_TEST_EACH_TARGET(suite)                    \
+  INSTANTIATE_TEST_SUITE_P(                              \
+      Targets, suite, ::testing::ValuesIn(Processors()), \
+      [](const auto& processor) { return processor.param.name(); })
 
 }  // namespace graft::kernels
 

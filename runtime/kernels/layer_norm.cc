@@ -16,36 +16,42 @@ HWY_BEFORE_NAMESPACE();
 namespace graft::kernels::HWY_NAMESPACE {
 namespace {
 
-// The variance is taken about the mean, in a pass of its own, so that a large
-// mean cancels nothing. Between passes the row waits in the output.
+// A float cannot hold the mean closely enough for a row that hardly varies. So
+// each number is taken as its distance from a rough mean, which is exact there,
+// and the mean of the distances is subtracted in turn.
 void NormalizeRows(const LayerNorm& norm, Range rows) {
   const int64_t columns = norm.columns;
+  const auto mean_of = [&](const auto& term) GRAFT_INLINE_LAMBDA {
+    return SumOver(columns, term) / static_cast<double>(columns);
+  };
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const int64_t start = row * columns;
-    float* to = norm.output + start;
+    const float* from = norm.input + row * columns;
+    float* to = norm.output + row * columns;
+    const auto load = [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
+      return LoadFirst(kF32, from + i, size);
+    };
+    const auto less = [](Floats x, Floats mean,
+                         int64_t size) GRAFT_INLINE_LAMBDA {
+      x = hn::Sub(x, mean);
+      return size < kLanes ? hn::IfThenElseZero(hn::FirstN(kF32, size), x) : x;
+    };
+    const Floats rough = hn::Set(kF32, static_cast<float>(mean_of(load)));
+    const auto distance = [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
+      return less(load(i, size), rough, size);
+    };
+    const Floats rest = hn::Set(kF32, static_cast<float>(mean_of(distance)));
+    const auto centered = [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
+      return less(distance(i, size), rest, size);
+    };
+    const double variance =
+        mean_of([&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
+          return hn::Mul(centered(i, size), centered(i, size));
+        });
+    const Floats gain = hn::Set(
+        kF32, static_cast<float>(1 / std::sqrt(variance + norm.epsilon)));
 
-    Floats total = hn::Zero(kF32);
     ForEachVector(columns, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
-      Floats x = LoadFirst(kF32, norm.input + start + i, size);
-      if (norm.residual != nullptr) {
-        x = hn::Add(x, LoadFirst(kF32, norm.residual + start + i, size));
-      }
-      StoreFirst(x, kF32, to + i, size);
-      total = hn::Add(total, x);
-    });
-    const Floats mean = hn::Set(kF32, hn::ReduceSum(kF32, total) / columns);
-
-    Floats squares = hn::Zero(kF32);
-    ForEachVector(columns, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
-      Floats x = hn::Sub(LoadFirst(kF32, to + i, size), mean);
-      if (size < kLanes) x = hn::IfThenElseZero(hn::FirstN(kF32, size), x);
-      squares = hn::MulAdd(x, x, squares);
-    });
-    const float variance = hn::ReduceSum(kF32, squares) / columns;
-    const Floats gain = hn::Set(kF32, 1 / std::sqrt(variance + norm.epsilon));
-
-    ForEachVector(columns, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
-      Floats x = hn::Mul(hn::Sub(LoadFirst(kF32, to + i, size), mean), gain);
+      Floats x = hn::Mul(centered(i, size), gain);
       if (norm.weight != nullptr) {
         x = hn::Mul(x, LoadFirst(kF32, norm.weight + i, size));
       }

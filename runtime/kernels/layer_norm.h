@@ -5,15 +5,14 @@
 
 namespace graft::kernels {
 
-// layer_norm(input + residual) over each row. All matrices are contiguous, and
-// the output may be one of the inputs.
+// layer_norm over each row. The matrices are contiguous, and the output may be
+// the input.
 struct LayerNorm {
   int64_t rows = 0;
   int64_t columns = 0;
   float epsilon = 1e-5F;
   const float* input = nullptr;
-  const float* residual = nullptr;  // Optional, as are the next two.
-  const float* weight = nullptr;
+  const float* weight = nullptr;  // Optional, as is the bias.
   const float* bias = nullptr;
   float* output = nullptr;
 };

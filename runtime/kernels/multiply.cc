@@ -1,7 +1,7 @@
 #include "graft/runtime/kernels/multiply.h"
 
 #include <cstdint>
-#include <type_traits>
+#include <optional>
 
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/parallel.h"
@@ -11,6 +11,8 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/multiply.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 // Only after foreach_target.h:
+#include "graft/runtime/kernels/dot_products-inl.h"
+#include "graft/runtime/kernels/finish-inl.h"
 #include "graft/runtime/kernels/vector-inl.h"
 #include "hwy/highway.h"
 
@@ -19,26 +21,25 @@ namespace graft::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int64_t kPanelWidth = 2 * kLanes;
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 
-// Walks through the next panel at the pace of the work on this one.
-struct Prefetcher {
-  HWY_INLINE void Advance() {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the panel's end.
-    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
-    address += step;
-  }
-
-  uintptr_t address;
-  uintptr_t step;
+// How two vectors of words are multiplied.
+enum class Product : uint8_t {
+  kFloats,
+  kBfloat16Dots,
+  kShorts,
+  kShortDots,
+  kSmallBytes,
+  kByteDots,
 };
 
-HWY_INLINE Integers Accumulate(Integers sum, Integers terms) {
+HWY_INLINE Floats Accumulate(Floats sum, Integers terms) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   // Left to itself, the compiler reorders the sums and runs out of registers.
   asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(terms.raw));
   return sum;
 #else
-  return hn::Add(sum, terms);
+  return hn::BitCast(kF32, hn::Add(hn::BitCast(kI32, sum), terms));
 #endif
 }
 
@@ -54,176 +55,237 @@ HWY_INLINE Integers AddNeighbours(hn::Vec<decltype(kI16)> pairs) {
 #endif
 }
 
-template <Staged kForm, typename V>
-HWY_INLINE V MultiplyAdd(V a, V b, V sum) {
-  if constexpr (kForm == Staged::kFloats) {
+template <Product kProduct>
+HWY_INLINE Floats MultiplyAdd(Floats a, Floats b, Floats sum) {
+  if constexpr (kProduct == Product::kFloats) {
     return hn::MulAdd(a, b, sum);
-  } else if constexpr (kForm == Staged::kLevelPairs) {
+  } else if constexpr (kProduct == Product::kBfloat16Dots) {
+    return AddBfloat16Products(sum, a, b);
+  } else if constexpr (kProduct == Product::kShortDots) {
+    return AddShortProducts(sum, a, b);
+  } else if constexpr (kProduct == Product::kByteDots) {
+    return AddByteProducts(sum, a, b);
+  } else if constexpr (kProduct == Product::kShorts) {
     return Accumulate(sum, hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a),
                                                    hn::BitCast(kI16, b)));
   } else {
-    const hn::Repartition<uint8_t, FloatTag> inputs;
     const hn::Repartition<int8_t, FloatTag> weights;
     return Accumulate(
         sum, AddNeighbours(hn::SatWidenMulPairwiseAdd(
-                 kI16, hn::BitCast(inputs, a), hn::BitCast(weights, b))));
+                 kI16, hn::BitCast(kBytes, a), hn::BitCast(weights, b))));
   }
 }
 
+// Walks through the next panels at the pace of the work on these.
+struct Prefetcher {
+  template <int kVectors>
+  HWY_INLINE void Advance() {
+    // NOLINTBEGIN(performance-no-int-to-ptr): it may pass the panel's end.
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+    if constexpr (kVectors > 2) {
+      __builtin_prefetch(reinterpret_cast<const void*>(address + apart), 0, 2);
+    }
+    // NOLINTEND(performance-no-int-to-ptr)
+    address += step;
+  }
+
+  uintptr_t address = 0;
+  uintptr_t step = 0;
+  uintptr_t apart = 0;  // From the first panel to the second.
+};
+
+// What the tiles of one product share.
+struct Pass {
+  const PanelProduct& product;
+  const Word* initial;
+  int64_t initial_stride;
+  const Finisher* finisher;  // Null if the sums are stored.
+  Prefetcher prefetcher;
+};
+
 // kRows by kVectors sums, held in registers.
-template <Staged kForm, int kRows, int kVectors>
+template <Product kProduct, int kRows, int kVectors>
 class Tile {
-  static constexpr bool kInteger = kForm != Staged::kFloats;
-  using Lane = std::conditional_t<kInteger, int32_t, float>;
-  static constexpr hn::ScalableTag<Lane> kTag{};
-  using V = hn::Vec<decltype(kTag)>;
+  static constexpr bool kInteger = kProduct >= Product::kShorts;
 
  public:
-  HWY_INLINE void Compute(const PanelProduct& product, int64_t first_row,
+  HWY_INLINE void Compute(const Pass& pass, int64_t first_row,
                           Prefetcher& prefetcher) {
-    if (product.initial == nullptr) {
-      ForEachSum([](V& sum, int, int)
-                     GRAFT_INLINE_LAMBDA { sum = hn::Zero(kTag); });
+    const PanelProduct& product = pass.product;
+    if (!kInteger || pass.initial == nullptr) {
+      ForEachSum([](Floats& sum, int, int)
+                     GRAFT_INLINE_LAMBDA { sum = hn::Zero(kF32); });
     } else {
-      ForEachSumAt(product.initial, product.initial_stride, first_row,
-                   [](V& sum, const Word* initial)
-                       GRAFT_INLINE_LAMBDA { sum = Load(initial); });
+      ForEachSumAt(pass.initial + first_row * pass.initial_stride,
+                   pass.initial_stride,
+                   [](Floats& sum, const Word* initial)
+                       GRAFT_INLINE_LAMBDA { sum = hn::LoadU(kF32, initial); });
     }
     const Word* panel = product.panel;
+    const int64_t apart = product.panel_stride;
     for (int64_t run = 0; run < product.run_count; ++run) {
       // Counting up to 0 from the run's end saves a register.
       int64_t k = -product.run_length;
       const Word* ends[kRows];
-#pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i) {
+      Unrolled<kRows>([&](int i) GRAFT_INLINE_LAMBDA {
         ends[i] = product.rows[first_row + i];
         Skip(ends[i], product.runs[run] + product.run_length);
-      }
+      });
 #pragma GCC unroll 1
       for (; k < -1; k += 2) {
-        prefetcher.Advance();
-        Step(ends, k, panel);
-        Step(ends, k + 1, panel);
+        prefetcher.Advance<kVectors>();
+        Step(ends, k, panel, apart);
+        Step(ends, k + 1, panel, apart);
       }
-      if (k < 0) Step(ends, -1, panel);
+      if (k < 0) Step(ends, -1, panel, apart);
     }
-    if constexpr (!kInteger) ApplyEpilogue(product, first_row);
-    ForEachSumAt(product.sums, product.sums_stride, first_row,
-                 [](V& sum, Word* to) GRAFT_INLINE_LAMBDA {
-                   hn::StoreU(hn::BitCast(kF32, sum), kF32, to);
-                 });
+    // Added last, so that a long sum is a short sum of short ones.
+    if (!kInteger && pass.initial != nullptr) {
+      ForEachSumAt(pass.initial + first_row * pass.initial_stride,
+                   pass.initial_stride,
+                   [](Floats& sum, const Word* initial) GRAFT_INLINE_LAMBDA {
+                     sum = hn::Add(sum, hn::LoadU(kF32, initial));
+                   });
+    }
+    Deliver(pass, first_row);
   }
 
  private:
-  static HWY_INLINE V Load(const Word* words) {
-    return hn::BitCast(kTag, hn::LoadU(kF32, words));
-  }
-
   template <typename Visit>
   HWY_INLINE void ForEachSum(const Visit& visit) {
-#pragma GCC unroll 12
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      visit(sums_[i], i / kVectors, i % kVectors * kLanes);
-    }
+    Unrolled<kRows * kVectors>([&](int i) GRAFT_INLINE_LAMBDA {
+      visit(sums_[i], i / kVectors, i % kVectors);
+    });
   }
 
   // Visits each sum with its place in `matrix`.
   template <typename T, typename Visit>
-  HWY_INLINE void ForEachSumAt(T* matrix, int64_t stride, int64_t first_row,
-                               const Visit& visit) {
-    matrix += first_row * stride;
-    ForEachSum([&](V& sum, int row, int column) GRAFT_INLINE_LAMBDA {
-      if (row > 0 && column == 0) Skip(matrix, stride);
-      visit(sum, matrix + column);
+  HWY_INLINE void ForEachSumAt(T* matrix, int64_t stride, const Visit& visit) {
+    ForEachSum([&](Floats& sum, int row, int vector) GRAFT_INLINE_LAMBDA {
+      if (row > 0 && vector == 0) Skip(matrix, stride);
+      visit(sum, matrix + vector * kLanes);
     });
   }
 
-  HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word*& panel) {
-    ForEachSum([&](V& sum, int row, int column) GRAFT_INLINE_LAMBDA {
-      sum = MultiplyAdd<kForm>(hn::BitCast(kTag, hn::Set(kF32, rows[row][k])),
-                               Load(panel + column), sum);
+  HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word*& panel,
+                       int64_t apart) {
+    ForEachSum([&](Floats& sum, int row, int vector) GRAFT_INLINE_LAMBDA {
+      sum = MultiplyAdd<kProduct>(
+          hn::Set(kF32, rows[row][k]),
+          hn::LoadU(kF32, panel + vector / 2 * apart + vector % 2 * kLanes),
+          sum);
     });
-    panel += kPanelWidth;
+    Skip(panel, kPanelWidth);
   }
 
-  HWY_INLINE void ApplyEpilogue(const PanelProduct& product,
-                                int64_t first_row) {
-    if (product.residual != nullptr) {
-      ForEachSumAt(product.residual, product.residual_stride, first_row,
-                   [](V& sum, const float* residual) GRAFT_INLINE_LAMBDA {
-                     sum = hn::Add(sum, Load(residual));
-                   });
+  HWY_INLINE void Deliver(const Pass& pass, int64_t first_row) {
+    const PanelProduct& product = pass.product;
+    const Finisher* finisher = pass.finisher;
+    const int64_t row = product.first_row + first_row;
+    // The other tiles are too rare to repay the code.
+    if constexpr (kRows == kTileRows && kProduct != Product::kShortDots) {
+      if (finisher != nullptr && finisher->suits_registers()) {
+        return finisher->FinishInRegisters<kInteger, kRows, kVectors>(sums_,
+                                                                      row);
+      }
     }
-    if (product.clamp != nullptr) {
-      const Floats min = hn::Set(kF32, product.clamp->min);
-      const Floats max = hn::Set(kF32, product.clamp->max);
-      ForEachSum([&](V& sum, int, int) GRAFT_INLINE_LAMBDA {
-        sum = ClampKeepingNan(sum, min, max);
-      });
+    HWY_ALIGN Word unfinished[kRows * kVectors * kLanes];
+    const int64_t stride =
+        finisher != nullptr ? kVectors * kLanes : product.sums_stride;
+    ForEachSumAt(
+        finisher != nullptr ? unfinished : product.sums + first_row * stride,
+        stride, [](Floats& sum, Word* to) GRAFT_INLINE_LAMBDA {
+          hn::StoreU(sum, kF32, to);
+        });
+    if (finisher != nullptr) {
+      finisher->FinishRows(unfinished, stride, {row, row + kRows});
     }
   }
 
-  V sums_[kRows * kVectors];
+  Floats sums_[kRows * kVectors];
 };
 
 // Not inlined, so that each loop has the registers to itself.
-template <Staged kForm, int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTiles(const PanelProduct& product, int64_t first_row,
-                                int64_t end_row, Prefetcher& progress) {
-  Prefetcher prefetcher = progress;
-  for (int64_t row = first_row; row < end_row; row += kRows) {
-    Tile<kForm, kRows, kVectors> tile;
-    tile.Compute(product, row, prefetcher);
+template <Product kProduct, int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTiles(Pass& pass, Range rows) {
+  Prefetcher prefetcher = pass.prefetcher;
+  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+    Tile<kProduct, kRows, kVectors> tile;
+    tile.Compute(pass, row, prefetcher);
   }
-  progress = prefetcher;
+  pass.prefetcher = prefetcher;
 }
 
-template <Staged kForm, int kVectors>
-void MultiplyRows(const PanelProduct& product) {
-  static constexpr decltype(&MultiplyTiles<kForm, 1, 1>) kByRows[] = {
-      nullptr,
-      MultiplyTiles<kForm, 1, kVectors>,
-      MultiplyTiles<kForm, 2, kVectors>,
-      MultiplyTiles<kForm, 3, kVectors>,
-      MultiplyTiles<kForm, 4, kVectors>,
-      MultiplyTiles<kForm, 5, kVectors>,
-      MultiplyTiles<kForm, kTileRows, kVectors>};
-  const int64_t count = product.row_count;
-  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(product.panel), 0};
-  if (product.next_panel != nullptr) {
-    const int64_t bytes_per_advance =
-        (product.next_is_narrow ? 1 : 2) * kPanelWidth * sizeof(Word);
-    prefetcher = {reinterpret_cast<uintptr_t>(product.next_panel),
-                  static_cast<uintptr_t>(
-                      CeilDiv(bytes_per_advance, CeilDiv(count, kTileRows)))};
+template <Product kProduct, int kVectors = kTileVectors>
+void MultiplyRows(Pass& pass) {
+  if constexpr (kVectors > 1) {
+    if (pass.product.columns <= (kVectors - 1) * kLanes) {
+      return MultiplyRows<kProduct, kVectors - 1>(pass);
+    }
   }
   // A tile of one or two rows waits on its own sums, so 7 rows go as 4 + 3.
+  const int64_t count = pass.product.row_count;
   int64_t rest = count % kTileRows;
   if (count > kTileRows && (rest == 1 || rest == 2)) rest += kTileRows;
   int64_t row = count - rest;
-  if (row > 0) kByRows[kTileRows](product, 0, row, prefetcher);
-  while (row < count) {
-    const int64_t rows = count - row > kTileRows ? 4 : count - row;
-    kByRows[rows](product, row, row + rows, prefetcher);
-    row += rows;
+  if (row > 0) MultiplyTiles<kProduct, kTileRows, kVectors>(pass, {0, row});
+  if (rest >= 4 && rest != 5) {
+    MultiplyTiles<kProduct, 4, kVectors>(pass, {row, row + rest / 4 * 4});
+    row += rest / 4 * 4;
   }
+  if (count - row >= 3) {
+    MultiplyTiles<kProduct, 3, kVectors>(pass, {row, row + 3});
+    row += 3;
+  }
+  if (count - row == 2)
+    MultiplyTiles<kProduct, 2, kVectors>(pass, {row, count});
+  if (count - row == 1)
+    MultiplyTiles<kProduct, 1, kVectors>(pass, {row, count});
 }
 
-template <Staged kForm>
-void MultiplyColumns(const PanelProduct& product) {
-  product.columns > kLanes ? MultiplyRows<kForm, 2>(product)
-                           : MultiplyRows<kForm, 1>(product);
+Prefetcher PrefetcherFor(const PanelProduct& product) {
+  if (product.next_panel == nullptr) {
+    return {reinterpret_cast<uintptr_t>(product.panel)};
+  }
+  const int64_t bytes_per_advance =
+      (product.next_is_narrow ? 1 : 2) * kPanelWidth * sizeof(Word);
+  return {reinterpret_cast<uintptr_t>(product.next_panel),
+          static_cast<uintptr_t>(CeilDiv(
+              bytes_per_advance, CeilDiv(product.row_count, kTileRows))),
+          product.next_panel_stride * sizeof(Word)};
 }
 
-void MultiplyPanel(const PanelProduct& product) {
+void MultiplyPanels(const PanelProduct& product) {
+  Pass pass{product, product.initial, product.initial_stride, nullptr,
+            PrefetcherFor(product)};
+  HWY_ALIGN Word cancelled[kTileVectors * kLanes];
+  if (product.column_sums != nullptr && product.offset != 0) {
+    for (int64_t i = 0; i < product.columns; i += kLanes) {
+      hn::Store(CancelledOffsets(product.column_sums + i, product.offset), kF32,
+                cancelled + i);
+    }
+    pass.initial = cancelled;
+    pass.initial_stride = 0;
+  }
+  std::optional<Finisher> finisher;
+  if (product.finishing != nullptr) {
+    pass.finisher = &finisher.emplace(
+        *product.finishing,
+        Range{product.first_column, product.first_column + product.columns});
+  }
+  const bool dots = product.integer_dot_products;
   switch (product.form) {
     case Staged::kLevelPairs:
-      return MultiplyColumns<Staged::kLevelPairs>(product);
+      return dots ? MultiplyRows<Product::kShortDots>(pass)
+                  : MultiplyRows<Product::kShorts>(pass);
     case Staged::kByteQuads:
-      return MultiplyColumns<Staged::kByteQuads>(product);
+      return dots ? MultiplyRows<Product::kByteDots>(pass)
+                  : MultiplyRows<Product::kSmallBytes>(pass);
+    case Staged::kBfloat16Pairs:
+      return MultiplyRows<Product::kBfloat16Dots>(pass);
     case Staged::kFloats:
     case Staged::kFloatLevels:
-      return MultiplyColumns<Staged::kFloats>(product);
+      return MultiplyRows<Product::kFloats>(pass);
   }
 }
 
@@ -238,6 +300,7 @@ void WidenPanel(const Word* narrow, int64_t depth, Word* panel) {
 }
 
 int64_t LaneCount() { return kLanes; }
+int64_t TileColumns() { return kTileVectors * kLanes; }
 
 }  // namespace
 }  // namespace graft::kernels::HWY_NAMESPACE
@@ -247,17 +310,19 @@ HWY_AFTER_NAMESPACE();
 namespace graft::kernels {
 
 HWY_EXPORT(LaneCount);
-HWY_EXPORT(MultiplyPanel);
+HWY_EXPORT(MultiplyPanels);
+HWY_EXPORT(TileColumns);
 HWY_EXPORT(WidenPanel);
 
 int64_t VectorWidth() { return HWY_DYNAMIC_DISPATCH(LaneCount)(); }
+int64_t TileWidth() { return HWY_DYNAMIC_DISPATCH(TileColumns)(); }
 
 void Widen(const Word* narrow, int64_t depth, Word* panel) {
   HWY_DYNAMIC_DISPATCH(WidenPanel)(narrow, depth, panel);
 }
 
 void Multiply(const PanelProduct& product) {
-  HWY_DYNAMIC_DISPATCH(MultiplyPanel)(product);
+  HWY_DYNAMIC_DISPATCH(MultiplyPanels)(product);
 }
 
 }  // namespace graft::kernels

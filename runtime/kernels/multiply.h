@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "graft/runtime/kernels/buffer.h"
-#include "graft/runtime/kernels/operands.h"
+#include "graft/runtime/kernels/finish.h"
 #include "graft/runtime/kernels/staging.h"
 
 namespace graft::kernels {
@@ -20,13 +20,19 @@ int64_t VectorWidth();
 // The right-hand matrix is packed in panels: [depth][PanelWidth()] each.
 inline int64_t PanelWidth() { return 2 * VectorWidth(); }
 
-// Two products of bytes are added in 16 bits, where 2 * 255 * 64 just fits.
+// Columns are multiplied this many at a time: one panel, or two where there are
+// 32 vector registers.
+int64_t TileWidth();
+
+// Without dot products, two products of bytes are added in 16 bits, where
+// 2 * 255 * 64 just fits.
 inline constexpr int kLargestQuadWeight = 64;
 
-// sums = initial + rows x panel.
+// sums = initial + rows x panels.
 struct PanelProduct {
-  // Of the rows. The panel's factors have the same size, and are signed.
+  // Of the rows. The panels' factors have the same size, and are signed.
   Staged form = Staged::kFloats;
+  bool integer_dot_products = false;  // Whether to use them.
 
   // The left-hand matrix is read where it lies. Row i is the `run_length` words
   // at rows[i] + runs[0], then those at rows[i] + runs[1], and so on.
@@ -37,21 +43,27 @@ struct PanelProduct {
   int64_t run_length = 0;
 
   const Word* panel = nullptr;
-  // How many of its columns are wanted. Whole vectors are written.
+  int64_t panel_stride = 0;  // From one panel to the next.
+  // At most TileWidth(). Whole vectors of sums are written.
   int64_t columns = 0;
-  // Optional: a panel of the same size, to bring into the cache meanwhile.
+  // Optional: panels of the same size, to bring into the cache meanwhile.
   const Word* next_panel = nullptr;
-  bool next_is_narrow = false;  // It has 8-bit factors, for Widen().
+  int64_t next_panel_stride = 0;
+  bool next_is_narrow = false;  // They have 8-bit factors, for Widen().
 
-  const Word* initial = nullptr;  // Optional. With a stride of 0, a bias.
+  const Word* initial = nullptr;  // Optional.
   int64_t initial_stride = 0;
+  // Or else, optionally, integer sums start from -offset times these.
+  const int32_t* column_sums = nullptr;
+  int32_t offset = 0;
+
   Word* sums = nullptr;
   int64_t sums_stride = 0;
-
-  // Optional, for floats: the common epilogue, applied in registers.
-  const float* residual = nullptr;
-  int64_t residual_stride = 0;
-  const Activation* clamp = nullptr;
+  // If set, the sums are finished instead of stored, as the block of the output
+  // that starts at this row and column.
+  const Finishing* finishing = nullptr;
+  int64_t first_row = 0;
+  int64_t first_column = 0;
 };
 
 void Multiply(const PanelProduct& product);

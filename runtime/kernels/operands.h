@@ -8,17 +8,31 @@
 
 namespace graft::kernels {
 
-enum class Element : uint8_t { kFloat, kUint8, kInt8 };
+enum class Element : uint8_t { kFloat, kBfloat16, kUint8, kInt8 };
 
 constexpr int64_t SizeOf(Element element) {
-  return element == Element::kFloat ? sizeof(float) : 1;
+  return element == Element::kFloat ? 4 : element == Element::kBfloat16 ? 2 : 1;
 }
 
-// The integer q stands for (q - zero_point) * scale, and x is stored as
-// clamp(round(x * (1 / scale)) + zero_point, min, max), with ties to even.
+constexpr bool IsInteger(Element element) { return SizeOf(element) == 1; }
+
+// With this bit flipped, an 8-bit element is a uint8 that is as much greater.
+constexpr int32_t TopBitOf(Element element) {
+  return element == Element::kInt8 ? 128 : 0;
+}
+
+// How a layer multiplies. Its sums are float32, or exact integers.
+enum class Arithmetic : uint8_t { kFloat, kBfloat16, kInt8 };
+
+// The integer q stands for (q - zero_point) * step(), and x is stored as
+// clamp(round(x * inverse()) + zero_point, min, max), with ties to even.
 // The zero point and the bounds lie in the range of one 8-bit type.
 struct Quantization {
-  float scale = 1;
+  constexpr float step() const { return static_cast<float>(scale); }
+  // Inverted before it is rounded, as in PyTorch, which decides the ties.
+  constexpr float inverse() const { return static_cast<float>(1 / scale); }
+
+  double scale = 1;
   int32_t zero_point = 0;
   int32_t min = 0;
   int32_t max = 255;
@@ -88,6 +102,7 @@ struct Activation {
     kSilu,
     kTanh,
   };
+  static constexpr Kind kLastKind = Kind::kTanh;
 
   Kind kind = Kind::kClamp;
   float min = -std::numeric_limits<float>::infinity();
@@ -98,7 +113,7 @@ struct Activation {
 // What becomes of a kernel's result: output = activation(result + residual).
 struct Epilogue {
   OutputRows output = {};
-  InputRows residual = {};  // Optional. It may be the output itself.
+  InputRows residual = {};  // Optional, and not bfloat16. It may be the output.
   Activation activation = {};
 };
 

@@ -24,26 +24,25 @@ class PackedConvolution : public Convolution {
  protected:
   struct Call {
     const Images& input;
-    const Epilogue& epilogue;
     int64_t height;  // Of the output.
     int64_t width;
-    Sums sums;
+    Finishing finishing;
   };
 
   PackedConvolution(const Filter& filter, const Weights& weights,
                     Algorithm algorithm);
 
-  // Its scales are in the calling thread's scratch.
+  // Sets weight_sums_.
+  void SumWeights(const int8_t* weights);
   Call NewCall(const Images& input, const Epilogue& epilogue) const;
-  // Whether whole vectors of sums need only bias, residual and a clamp.
-  bool FinishesInRegisters(const Epilogue& epilogue) const;
 
   const Filter filter_;
   const Algorithm algorithm_;
-  const bool integer_;
-  // Per output channel.
-  std::vector<float> scales_;
+  const Arithmetic arithmetic_;
+  // For each output channel, and kSpareColumns more.
   std::vector<float> bias_;
+  std::vector<float> scales_;         // Of integer weights.
+  std::vector<int32_t> weight_sums_;  // For Staged::kByteQuads.
   Buffer packed_;
 };
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 
@@ -15,32 +16,78 @@ namespace {
 constexpr int kMaxShares = 64;
 constexpr int64_t kNumbersPerTask = 8192;
 
-// On a cache line of its own.
-struct alignas(64) Share {
+// What is left of a thread's share, on a cache line of its own.
+struct alignas(64) Tasks {
   int64_t next;
   int64_t end;
 };
+
+// `run` is also given the task that its thread did last, or -1.
+template <typename Run>
+void Share(int64_t tasks, Run run) {
+  const int64_t count = std::min<int64_t>({ThreadCount(), kMaxShares, tasks});
+  if (count <= 1) {
+    for (int64_t task = 0; task < tasks; ++task) run(task, task - 1);
+    return;
+  }
+  const Partition parts(tasks, count);
+  std::array<Tasks, kMaxShares> shares;
+  for (int64_t i = 0; i < count; ++i) {
+    shares[i] = {parts[i].begin, parts[i].end};
+  }
+#pragma omp parallel firstprivate(count)
+  {
+    int64_t last = -1;
+    for (int64_t turn = 0; turn < count; ++turn) {
+      Tasks& share = shares[(omp_get_thread_num() + turn) % count];
+      const std::atomic_ref<int64_t> next(share.next);
+      for (int64_t task = next++; task < share.end; task = next++) {
+        run(task, std::exchange(last, task));
+      }
+    }
+  }
+}
+
+// How many threads a region gets that asks for `threads`. More settings limit
+// that than can be queried, so it opens one, unless it has with these.
+int TeamFor(int threads) {
+  thread_local std::array<int, 3> tried = {};
+  thread_local int given = 1;
+  const std::array settings = {threads, omp_get_thread_limit(),
+                               omp_get_max_active_levels()};
+  if (std::exchange(tried, settings) == settings) return given;
+  int size = 1;
+#pragma omp parallel num_threads(threads)
+  if (omp_get_thread_num() == 0) size = omp_get_num_threads();
+  return given = size;
+}
 
 }  // namespace
 
 int ThreadCount() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
 
+FullTeam::FullTeam(int most)
+    : asked_for_(omp_get_max_threads()), dynamic_(omp_get_dynamic() != 0) {
+  if (dynamic_) omp_set_dynamic(0);
+  size_ = most > 1 && omp_in_parallel() == 0 ? TeamFor(most) : 1;
+  if (size_ != asked_for_) omp_set_num_threads(size_);
+}
+
+FullTeam::~FullTeam() {
+  if (size_ != asked_for_) omp_set_num_threads(asked_for_);
+  if (dynamic_) omp_set_dynamic(1);
+}
+
 void ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> run) {
-  const Partition parts(tasks, std::min(ThreadCount(), kMaxShares));
-  if (parts.size() <= 1) {
-    for (int64_t task = 0; task < tasks; ++task) run(task);
-    return;
-  }
-  std::array<Share, kMaxShares> shares;
-  for (int64_t i = 0; i < parts.size(); ++i) {
-    shares[i] = {parts[i].begin, parts[i].end};
-  }
-#pragma omp parallel
-  for (int64_t turn = 0; turn < parts.size(); ++turn) {
-    Share& share = shares[(omp_get_thread_num() + turn) % parts.size()];
-    const std::atomic_ref<int64_t> next(share.next);
-    for (int64_t task = next++; task < share.end; task = next++) run(task);
-  }
+  Share(tasks, [run](int64_t task, int64_t /*last*/) { run(task); });
+}
+
+void ParallelForGroups(
+    int64_t groups, int64_t size,
+    absl::FunctionRef<void(int64_t group, int64_t task, bool fresh)> run) {
+  Share(groups * size, [run, size](int64_t task, int64_t last) {
+    run(task / size, task % size, last < 0 || last / size != task / size);
+  });
 }
 
 void ParallelForRows(int64_t rows, int64_t columns,

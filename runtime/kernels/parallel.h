@@ -11,10 +11,36 @@ namespace graft::kernels {
 // How many OpenMP threads a ParallelFor from this thread would use.
 int ThreadCount();
 
+// OpenMP may give a parallel region fewer threads than it asks for, and oneDNN,
+// in LibTorch too, then leaves out the work of the missing ones. While a
+// FullTeam lives, this thread's regions ask for only as many as they will get.
+class FullTeam {
+ public:
+  explicit FullTeam(int most = ThreadCount());
+  FullTeam(const FullTeam&) = delete;
+  FullTeam& operator=(const FullTeam&) = delete;
+  ~FullTeam();
+
+  int size() const { return size_; }
+
+ private:
+  int asked_for_;
+  bool dynamic_;
+  int size_ = 1;
+};
+
 // Calls `run` once for each task from 0 to `tasks`. Each thread takes a
 // contiguous share in order, so that one layer finds the last one's output in
 // its own cache, and then helps with what is left of the others' shares.
 void ParallelFor(int64_t tasks, absl::FunctionRef<void(int64_t)> run);
+
+// The same for `groups` of `size` tasks each, which need something made ready
+// in their thread's scratch memory. `fresh` is false if the thread's last task
+// was of the same group. Threads may make the same thing, which is far cheaper
+// than one's reading it from another's cache.
+void ParallelForGroups(
+    int64_t groups, int64_t size,
+    absl::FunctionRef<void(int64_t group, int64_t task, bool fresh)> run);
 
 constexpr int64_t CeilDiv(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;

@@ -24,28 +24,51 @@ inline constexpr hn::Rebind<uint8_t, FloatTag> kU8;
 // Reads either 8-bit type as levels: integers less their zero point.
 class LevelReader {
  public:
-  HWY_INLINE LevelReader(Element element, const Quantization& quantization) {
-    // With its top bit flipped, an int8 is the uint8 that is 128 greater.
-    const int32_t flip = element == Element::kInt8 ? 128 : 0;
-    flip_ = hn::Set(kI32, flip);
-    zero_point_ = hn::Set(kI32, quantization.zero_point + flip);
-  }
+  HWY_INLINE LevelReader(Element element, const Quantization& quantization)
+      : flip_(TopBitOf(element)),
+        zero_point_(quantization.zero_point + flip_) {}
 
   HWY_INLINE Integers operator()(const uint8_t* from, int64_t count) const {
-    const Integers bytes = hn::PromoteTo(kI32, LoadFirst(kU8, from, count));
-    return hn::Sub(hn::Xor(bytes, flip_), zero_point_);
+    return Read(kI32, from, count);
+  }
+  // Twice as many, in 16 bits.
+  HWY_INLINE hn::Vec<decltype(kI16)> Pairs(const uint8_t* from,
+                                           int64_t count) const {
+    return Read(kI16, from, count);
   }
 
  private:
-  Integers flip_;
-  Integers zero_point_;
+  template <typename D>
+  HWY_INLINE hn::Vec<D> Read(D d, const uint8_t* from, int64_t count) const {
+    const hn::Rebind<uint8_t, D> bytes;
+    return hn::Sub(hn::Xor(hn::PromoteTo(d, LoadFirst(bytes, from, count)),
+                           hn::Set(d, flip_)),
+                   hn::Set(d, zero_point_));
+  }
+
+  int32_t flip_;
+  int32_t zero_point_;
 };
+
+HWY_INLINE hn::Vec<decltype(kU8)> LowBytes(Integers words) {
+  return hn::TruncateTo(kU8,
+                        hn::BitCast(hn::RebindToUnsigned<FloatTag>(), words));
+}
+
+// Rounds with ties to even. What is too low for 32 bits becomes their lowest.
+HWY_INLINE Integers NearestLevel(Floats x) {
+#if HWY_ARCH_X86
+  return hn::NearestIntInRange(kI32, x);
+#else
+  return hn::NearestInt(x);
+#endif
+}
 
 // Rounds floats to levels, and adds `offset`.
 class Quantizer {
  public:
   HWY_INLINE Quantizer(const Quantization& quantization, int32_t offset)
-      : inverse_scale_(hn::Set(kF32, 1 / quantization.scale)),
+      : inverse_scale_(hn::Set(kF32, quantization.inverse())),
         min_(hn::Set(kF32, quantization.min - quantization.zero_point)),
         max_(hn::Set(kF32, quantization.max - quantization.zero_point)),
         offset_(

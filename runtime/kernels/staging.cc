@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "runtime/kernels/staging.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 // Only after foreach_target.h:
+#include "graft/runtime/kernels/dot_products-inl.h"
 #include "graft/runtime/kernels/quantization-inl.h"
 #include "hwy/highway.h"
 
@@ -30,10 +31,10 @@ struct Pixels {
   int64_t to_words;
 };
 
-// Stores read(source of a vector, its first channel, its size) for each vector.
-template <typename From, typename D, typename Read>
-HWY_INLINE void Convert(const Pixels& pixels, D d, const Read& read) {
-  using To = hn::TFromD<D>;
+// Calls copy(from, to, length) for each run of channels: one for each pixel, or
+// one for all if neither side has gaps.
+template <typename From, typename To, typename Copy>
+HWY_INLINE void ForEachRun(const Pixels& pixels, const Copy& copy) {
   const int64_t from_stride = pixels.from.stride;
   const int64_t to_bytes = pixels.to_words * sizeof(Word);
   const int64_t to_stride = to_bytes / sizeof(To);
@@ -43,12 +44,24 @@ HWY_INLINE void Convert(const Pixels& pixels, D d, const Read& read) {
   const auto* from = static_cast<const From*>(pixels.from.data);
   auto* to = reinterpret_cast<To*>(pixels.to);
   for (int64_t left = flat ? 1 : pixels.count; left > 0; --left) {
-    ForEachVector(length, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
-      StoreFirst(read(from + i, i, size), d, to + i, size);
-    });
+    copy(from, to, length);
     from += from_stride;
     to += to_stride;
   }
+}
+
+// Stores read(source of a vector, its first channel, its size) for each vector,
+// in whole groups of kUnit.
+template <typename From, int64_t kUnit = 1, typename D, typename Read>
+HWY_INLINE void Convert(const Pixels& pixels, D d, const Read& read) {
+  using To = hn::TFromD<D>;
+  ForEachRun<From, To>(pixels, [&](const From* from, To* to,
+                                   int64_t length) GRAFT_INLINE_LAMBDA {
+    ForEachVector<hn::MaxLanes(D())>(
+        length, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
+          StoreFirst(read(from + i, i, size), d, to + i, RoundUp(size, kUnit));
+        });
+  });
 }
 
 template <typename From, typename Read>
@@ -59,11 +72,9 @@ HWY_INLINE void ConvertLevels(const Pixels& pixels, Staged form,
       return hn::ConvertTo(kF32, read(where...));
     });
   } else if (form == Staged::kByteQuads) {
-    const hn::RebindToUnsigned<FloatTag> d;
     const Integers offset = hn::Set(kI32, pixels.byte_offset);
     Convert<From>(pixels, kU8, [&](auto... where) GRAFT_INLINE_LAMBDA {
-      return hn::TruncateTo(kU8,
-                            hn::BitCast(d, hn::Add(read(where...), offset)));
+      return LowBytes(hn::Add(read(where...), offset));
     });
   } else {
     const hn::Rebind<int16_t, FloatTag> d;
@@ -73,102 +84,89 @@ HWY_INLINE void ConvertLevels(const Pixels& pixels, Staged form,
   }
 }
 
-// The commonest conversion for integers, at twice the width of the others.
-bool WidenBytes(const Pixels& pixels) {
-  constexpr int64_t kStep = 2 * kLanes;
-  const bool flat = pixels.from.stride == pixels.channels &&
-                    pixels.to_words * 2 == pixels.channels;
-  const int64_t length = pixels.channels * (flat ? pixels.count : 1);
-  if (length < kStep) return false;
-  const int16_t flip = pixels.from.element == Element::kInt8 ? 128 : 0;
-  const auto flips = hn::Set(kI16, flip);
-  const auto zero = hn::Set(kI16, pixels.from.quantization.zero_point + flip);
-  const hn::Rebind<uint8_t, decltype(kI16)> d;
-  for (int64_t pixel = flat ? 0 : pixels.count - 1; pixel >= 0; --pixel) {
-    const auto* from = static_cast<const uint8_t*>(pixels.from.data) +
-                       pixel * pixels.from.stride;
-    auto* to = reinterpret_cast<int16_t*>(pixels.to + pixel * pixels.to_words);
-    for (int64_t next = 0; next < length; next += kStep) {
-      const int64_t i = std::min(next, length - kStep);  // The last overlaps.
-      const auto bytes = hn::PromoteTo(kI16, hn::LoadU(d, from + i));
-      hn::StoreU(hn::Sub(hn::Xor(bytes, flips), zero), kI16, to + i);
-    }
-  }
-  return true;
-}
-
-void CopyBytes(const Pixels& pixels) {
-  const int64_t to_stride = pixels.to_words * sizeof(Word);
-  const bool flat =
-      pixels.from.stride == pixels.channels && to_stride == pixels.channels;
-  const int64_t length = pixels.channels * (flat ? pixels.count : 1);
-  const uint8_t flip = pixels.from.element == Element::kInt8 ? 128 : 0;
-  for (int64_t pixel = flat ? 0 : pixels.count - 1; pixel >= 0; --pixel) {
-    const auto* from = static_cast<const uint8_t*>(pixels.from.data) +
-                       pixel * pixels.from.stride;
-    std::transform(from, from + length,
-                   reinterpret_cast<uint8_t*>(pixels.to) + pixel * to_stride,
-                   [flip](uint8_t byte) { return byte ^ flip; });
-  }
-}
-
-void CopyPixels(const Pixels& pixels, Staged form) {
-  if (pixels.from.element != Element::kFloat) {
-    if (form == Staged::kByteQuads) return CopyBytes(pixels);
-    if (form == Staged::kLevelPairs && WidenBytes(pixels)) return;
-    const LevelReader levels(pixels.from.element, pixels.from.quantization);
-    ConvertLevels<uint8_t>(
-        pixels, form,
-        [&](const uint8_t* from, int64_t, int64_t size)
-            GRAFT_INLINE_LAMBDA { return levels(from, size); });
+void CopyIntegers(const Pixels& pixels, Staged form) {
+  const int32_t flip = TopBitOf(pixels.from.element);
+  if (form == Staged::kByteQuads) {
+    const auto flips = hn::Set(kBytes, flip);
+    Convert<uint8_t>(pixels, kBytes,
+                     [&](const uint8_t* from, int64_t, int64_t size)
+                         GRAFT_INLINE_LAMBDA {
+                           return hn::Xor(LoadFirst(kBytes, from, size), flips);
+                         });
     return;
   }
+  const LevelReader levels(pixels.from.element, pixels.from.quantization);
+  if (form == Staged::kLevelPairs) {
+    Convert<uint8_t>(
+        pixels, kI16,
+        [&](const uint8_t* from, int64_t, int64_t size)
+            GRAFT_INLINE_LAMBDA { return levels.Pairs(from, size); });
+    return;
+  }
+  Convert<uint8_t>(pixels, kF32,
+                   [&](const uint8_t* from, int64_t, int64_t size)
+                       GRAFT_INLINE_LAMBDA {
+                         return hn::ConvertTo(kF32, levels(from, size));
+                       });
+}
+
+template <typename From>
+void CopyFloats(const Pixels& pixels, Staged form) {
   const float* factors = pixels.factors;
-  const auto read = [&](const float* from, int64_t channel,
+  const auto read = [&](const From* from, int64_t channel,
                         int64_t size) GRAFT_INLINE_LAMBDA {
-    const Floats x = LoadFirst(kF32, from, size);
+    const Floats x = LoadAsFloats(from, size);
     if (factors == nullptr) return x;
     return hn::Mul(x, LoadFirst(kF32, factors + channel, size));
   };
-  if (form == Staged::kFloats) return Convert<float>(pixels, kF32, read);
+  if (form == Staged::kFloats) return Convert<From>(pixels, kF32, read);
+  if (form == Staged::kBfloat16Pairs) {
+    // A stray NaN in the spare half of a word would outlast its weight of zero.
+    return Convert<From, 2>(pixels, kBf16,
+                            [&](auto... where) GRAFT_INLINE_LAMBDA {
+                              return ToBfloat16(read(where...));
+                            });
+  }
   const Quantizer quantize(pixels.from.quantization, 0);
-  ConvertLevels<float>(pixels, form, [&](auto... where) GRAFT_INLINE_LAMBDA {
+  ConvertLevels<From>(pixels, form, [&](auto... where) GRAFT_INLINE_LAMBDA {
     return quantize(read(where...));
   });
 }
 
-// Makes the channels of each pixel adjacent, repeating the last as padding.
+// Makes the channels of each pixel adjacent, with zeros up to `to_stride`.
 template <typename T>
 void Interleave(Pixels& pixels, int64_t channel_stride, int64_t to_stride) {
   const int64_t from_stride = pixels.from.stride;
   const int64_t count = pixels.count;
+  const int64_t channels = pixels.channels;
+  const auto* from = static_cast<const T*>(pixels.from.data);
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kStep = hn::MaxLanes(d);
   auto* to = reinterpret_cast<T*>(
-      Scratch(ScratchUse::kInterleaved, count * to_stride));
-  const auto plane = [&](int64_t channel) {
-    return static_cast<const T*>(pixels.from.data) +
-           std::min(channel, pixels.channels - 1) * channel_stride;
-  };
-  int64_t done = 0;
+      Scratch(ScratchUse::kInterleaved, RoundUp(count, kStep) * to_stride));
   if (from_stride == 1 && (to_stride == 3 || to_stride == 4)) {  // Colours.
-    const hn::ScalableTag<T> d;
-    constexpr int64_t kStep = hn::MaxLanes(d);
-    for (; done + kStep <= count; done += kStep) {
-      const auto load = [&](int channel) GRAFT_INLINE_LAMBDA {
-        return hn::LoadU(d, plane(channel) + done);
-      };
-      if (to_stride == 3) {
-        hn::StoreInterleaved3(load(0), load(1), load(2), d, to + done * 3);
-      } else {
-        hn::StoreInterleaved4(load(0), load(1), load(2), load(3), d,
-                              to + done * 4);
-      }
-    }
-  }
-  for (int64_t channel = 0; channel < to_stride; ++channel) {
-    const T* from = plane(channel);
+    ForEachVector<kStep>(
+        count, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
+          const auto load = [&](int channel) GRAFT_INLINE_LAMBDA {
+            return channel < channels
+                       ? LoadFirst(d, from + channel * channel_stride + i, size)
+                       : hn::Zero(d);
+          };
+          if (to_stride == 3) {
+            hn::StoreInterleaved3(load(0), load(1), load(2), d, to + i * 3);
+          } else {
+            hn::StoreInterleaved4(load(0), load(1), load(2), load(3), d,
+                                  to + i * 4);
+          }
+        });
+  } else {
+    if (channels < to_stride) std::fill_n(to, count * to_stride, T{0});
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const T* plane = from + channel * channel_stride;
 #pragma GCC unroll 4
-    for (int64_t i = done; i < count; ++i) {
-      to[i * to_stride + channel] = from[i * from_stride];
+      for (int64_t i = 0; i < count; ++i) {
+        to[i * to_stride + channel] = plane[i * from_stride];
+      }
     }
   }
   pixels.from.data = to;
@@ -209,14 +207,18 @@ void StageRow(const Stager& stager, int64_t image, int64_t row, Range columns,
                 to,   words};
   const int64_t stride = words * ChannelsPerWord(stager.form);
   // Pixels far smaller than a vector are best converted as one run.
-  if (images.channel_stride != 1 || (stride <= 4 && from.stride != stride)) {
-    if (images.element == Element::kFloat) {
-      Interleave<float>(pixels, images.channel_stride, stride);
-    } else {
-      Interleave<uint8_t>(pixels, images.channel_stride, stride);
-    }
+  const bool scattered =
+      images.channel_stride != 1 || (stride <= 4 && from.stride != stride);
+  if (images.element == Element::kFloat) {
+    if (scattered) Interleave<float>(pixels, images.channel_stride, stride);
+    CopyFloats<float>(pixels, stager.form);
+  } else if (images.element == Element::kBfloat16) {
+    if (scattered) Interleave<uint16_t>(pixels, images.channel_stride, stride);
+    CopyFloats<hwy::bfloat16_t>(pixels, stager.form);
+  } else {
+    if (scattered) Interleave<uint8_t>(pixels, images.channel_stride, stride);
+    CopyIntegers(pixels, stager.form);
   }
-  CopyPixels(pixels, stager.form);
 }
 
 }  // namespace
@@ -228,14 +230,21 @@ namespace graft::kernels {
 
 HWY_EXPORT(StageRow);
 
+bool IsChannelsLast(const Images& images, Staged form) {
+  const Element element = form == Staged::kByteQuads       ? Element::kUint8
+                          : form == Staged::kBfloat16Pairs ? Element::kBfloat16
+                                                           : Element::kFloat;
+  return images.channel_stride == 1 && images.factors == nullptr &&
+         images.element == element && form != Staged::kFloatLevels &&
+         form != Staged::kLevelPairs;
+}
+
 bool IsReadable(const Images& images, int64_t channels, Staged form) {
-  if (images.channel_stride != 1 || images.factors != nullptr) return false;
-  if (form != Staged::kByteQuads) return form == Staged::kFloats;
-  const auto address = reinterpret_cast<intptr_t>(images.data);
-  return images.element == Element::kUint8 &&
-         (address | channels | images.batch_stride | images.row_stride |
+  return IsChannelsLast(images, form) &&
+         reinterpret_cast<uintptr_t>(images.data) % sizeof(Word) == 0 &&
+         (channels | images.batch_stride | images.row_stride |
           images.pixel_stride) %
-                 sizeof(Word) ==
+                 ChannelsPerWord(form) ==
              0;
 }
 

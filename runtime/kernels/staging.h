@@ -13,14 +13,16 @@ namespace graft::kernels {
 
 // A level is a quantized integer less its zero point, so that padding is 0.
 enum class Staged : uint8_t {
-  kFloats,       // Float input as it is.
-  kFloatLevels,  // One level in each word, as a float.
-  kLevelPairs,   // Two levels in each word, as int16.
-  kByteQuads,    // Four in each word, as uint8: each plus ByteOffset().
+  kFloats,         // Float input as it is.
+  kBfloat16Pairs,  // Two numbers in each word, rounded to bfloat16.
+  kFloatLevels,    // One level in each word, as a float.
+  kLevelPairs,     // Two levels in each word, as int16.
+  kByteQuads,      // Four in each word, as uint8: each plus ByteOffset().
 };
 
 constexpr int64_t ChannelsPerWord(Staged form) {
-  return form == Staged::kByteQuads ? 4 : form == Staged::kLevelPairs ? 2 : 1;
+  if (form == Staged::kFloats || form == Staged::kFloatLevels) return 1;
+  return form == Staged::kByteQuads ? 4 : 2;
 }
 
 constexpr int64_t WordsFor(int64_t channels, Staged form) {
@@ -29,18 +31,22 @@ constexpr int64_t WordsFor(int64_t channels, Staged form) {
 
 // What makes every level of `images` a uint8.
 constexpr int32_t ByteOffset(const Images& images) {
-  const bool is_signed = images.element == Element::kFloat
-                             ? images.quantization.min < 0
-                             : images.element == Element::kInt8;
+  const bool is_signed = IsInteger(images.element)
+                             ? images.element == Element::kInt8
+                             : images.quantization.min < 0;
   return images.quantization.zero_point + (is_signed ? 128 : 0);
 }
 
-// Whether a kernel that wants `form` can read `images` where they lie.
+// Whether each pixel of `images` is a run of the elements that `form` has.
+bool IsChannelsLast(const Images& images, Staged form);
+
+// Whether it is also whole words, so that a product can read it where it lies.
 bool IsReadable(const Images& images, int64_t channels, Staged form);
 
 struct Stager {
   // Copies the pixels `columns` of one row, which may all lie outside the
-  // image. Words beyond a pixel's channels are left undefined.
+  // image. Words beyond a pixel's channels are left undefined, as is the rest
+  // of a word of integers.
   void CopyRow(int64_t image, int64_t row, Range columns, Word* to) const;
 
   const Images& images;

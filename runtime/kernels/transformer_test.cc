@@ -1,3 +1,4 @@
+#include <ATen/ops/full.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/scaled_dot_product_attention.h>
 
@@ -96,14 +97,10 @@ TEST_P(TransformerTest, LayerNormMatchesLibTorchInPlace) {
     LayerNorm norm{Between(1, 70), Between(4, 300)};
     // Far from zero, the mean of squares less the squared mean would fail.
     const at::Tensor x = Normal({norm.rows, norm.columns}).add(100);
-    const at::Tensor residual = Normal(x.sizes());
     const at::Tensor weight = Normal(norm.columns);
     const at::Tensor bias = Normal(norm.columns);
     norm.input = norm.output = x.data_ptr<float>();
-    if (OneIn(2)) norm.residual = residual.data_ptr<float>();
-    at::Tensor expected = at::layer_norm(
-        (norm.residual != nullptr ? x.add(residual) : x).to(at::kDouble),
-        norm.columns);
+    at::Tensor expected = at::layer_norm(x.to(at::kDouble), norm.columns);
     if (OneIn(2)) {
       norm.weight = weight.data_ptr<float>();
       expected = expected.mul(weight);
@@ -113,8 +110,46 @@ TEST_P(TransformerTest, LayerNormMatchesLibTorchInPlace) {
       expected = expected.add(bias);
     }
     Normalize(norm);
-    EXPECT_LE(RelativeError(x, expected), 5e-5);
+    EXPECT_LE(RelativeError(x, expected), 1e-6);
   }
+}
+
+TEST_P(TransformerTest, LayerNormOfAConstantRowIsZero) {
+  for (const int64_t columns : {1, 7, 768, 1001, 1 << 20}) {
+    for (const float value : {0.1F, -3.3e7F, 1e-20F}) {
+      const at::Tensor x = at::full({2, columns}, value, at::kFloat);
+      Normalize({.rows = 2,
+                 .columns = columns,
+                 .epsilon = 1e-12F,
+                 .input = x.data_ptr<float>(),
+                 .output = x.data_ptr<float>()});
+      EXPECT_EQ(x.abs().max().item<float>(), 0) << columns << " of " << value;
+    }
+  }
+}
+
+TEST_P(TransformerTest, LongRowsLoseLittle) {
+  constexpr int64_t kLength = 1 << 18;
+  const at::Tensor x = Normal({1, kLength}).sign().mul(0.1).add(5);
+  const at::Tensor expected = at::layer_norm(x.to(at::kDouble), kLength);
+  Normalize({.rows = 1,
+             .columns = kLength,
+             .input = x.data_ptr<float>(),
+             .output = x.data_ptr<float>()});
+  EXPECT_LE(RelativeError(x, expected), 1e-6);
+
+  // Whatever the weights, the average of equal values is that value.
+  Attention a{.queries = 1, .keys = kLength, .depth = 1, .value_depth = 1};
+  const at::Tensor query = at::full({1, 1, 1, 1}, 0.1F, at::kFloat);
+  const at::Tensor key = RandomHeads(a, kLength, 1).sign();
+  const at::Tensor value = at::full(key.sizes(), 0.1F, at::kFloat);
+  const at::Tensor output = RandomHeads(a, 1, 1);
+  a.query = HeadsOf<const float>(query);
+  a.key = HeadsOf<const float>(key);
+  a.value = HeadsOf<const float>(value);
+  a.output = HeadsOf<float>(output);
+  Attend(a);
+  EXPECT_NEAR(output.item<double>(), 0.1, 1e-6);
 }
 
 }  // namespace

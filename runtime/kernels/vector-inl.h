@@ -7,6 +7,7 @@
 #define GRAFT_RUNTIME_KERNELS_VECTOR_INL_H_
 #endif
 
+#include <algorithm>
 #include <cstdint>
 
 #include "hwy/highway.h"
@@ -25,15 +26,25 @@ inline constexpr FloatTag kF32;
 inline constexpr hn::RebindToSigned<FloatTag> kI32;
 using Integers = hn::Vec<decltype(kI32)>;
 inline constexpr hn::Repartition<int16_t, FloatTag> kI16;
+inline constexpr hn::Repartition<uint8_t, FloatTag> kBytes;
+inline constexpr hn::Repartition<hwy::bfloat16_t, FloatTag> kHalves;
+inline constexpr hn::Rebind<hwy::bfloat16_t, FloatTag> kBf16;
 inline constexpr int64_t kLanes = hn::MaxLanes(kF32);
 
 // Calls visit(index, count) for each vector's worth of [0, size). The count is
-// the constant kLanes in all calls but a last one.
-template <typename Visit>
+// the constant kStep in all calls but a last one.
+template <int64_t kStep = kLanes, typename Visit>
 HWY_INLINE void ForEachVector(int64_t size, const Visit& visit) {
   int64_t index = 0;
-  for (; index + kLanes <= size; index += kLanes) visit(index, kLanes);
+  for (; index + kStep <= size; index += kStep) visit(index, kStep);
   if (index < size) visit(index, size - index);
+}
+
+// Calls visit(i) for each i below kCount, unrolled so that i is a constant.
+template <int kCount, typename Visit>
+HWY_INLINE void Unrolled(const Visit& visit) {
+#pragma GCC unroll 32
+  for (int i = 0; i < kCount; ++i) visit(i);
 }
 
 // Adds to a pointer with one instruction. In an unrolled loop the compiler
@@ -44,20 +55,70 @@ HWY_INLINE void Skip(T*& pointer, int64_t step) {
   asm("" : "+r"(pointer));
 }
 
-// Lanes from `count` on are zero.
+// Hides where `v` came from. The compiler would merge a run of shuffles into
+// far slower ones.
+template <typename V>
+HWY_INLINE V Opaque(V v) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
+// Whether part of a vector is loaded and stored as cheaply as a whole one.
+inline constexpr bool kHasMasks = HWY_TARGET == HWY_AVX3;
+
+// `count` is at most a vector's. Lanes from there on are zero.
 template <typename D>
 HWY_INLINE hn::Vec<D> LoadFirst(D d, const hn::TFromD<D>* from, int64_t count) {
-  return count == kLanes ? hn::LoadU(d, from) : hn::LoadN(d, from, count);
+  if (kHasMasks && !__builtin_constant_p(count)) {
+    const hn::RebindToUnsigned<D> bits;
+    return hn::BitCast(
+        d, hn::MaskedLoad(
+               hn::FirstN(bits, count), bits,
+               reinterpret_cast<const hn::TFromD<decltype(bits)>*>(from)));
+  }
+  return count == hn::MaxLanes(d) ? hn::LoadU(d, from)
+                                  : hn::LoadN(d, from, count);
 }
 
 template <typename D>
 HWY_INLINE void StoreFirst(hn::Vec<D> v, D d, hn::TFromD<D>* to,
                            int64_t count) {
-  if (count == kLanes) {
+  if (kHasMasks && !__builtin_constant_p(count)) {
+    const hn::RebindToUnsigned<D> bits;
+    hn::BlendedStore(hn::BitCast(bits, v), hn::FirstN(bits, count), bits,
+                     reinterpret_cast<hn::TFromD<decltype(bits)>*>(to));
+  } else if (count == hn::MaxLanes(d)) {
     hn::StoreU(v, d, to);
   } else {
     hn::StoreN(v, d, to, count);
   }
+}
+
+// The sum of all lanes of term(index, count), for each vector's worth of
+// [0, size). Its error does not grow with the size.
+template <typename Term>
+HWY_INLINE double SumOver(int64_t size, const Term& term) {
+  constexpr int64_t kBlock = 32 * kLanes;
+  double total = 0;
+  for (int64_t start = 0; start < size; start += kBlock) {
+    Floats sum = hn::Zero(kF32);
+    ForEachVector(std::min(kBlock, size - start),
+                  [&](int64_t i, int64_t count) GRAFT_INLINE_LAMBDA {
+                    sum = hn::Add(sum, term(start + i, count));
+                  });
+    total += hn::ReduceSum(kF32, sum);
+  }
+  return total;
+}
+
+HWY_INLINE Floats LoadAsFloats(const float* from, int64_t count) {
+  return LoadFirst(kF32, from, count);
+}
+
+HWY_INLINE Floats LoadAsFloats(const hwy::bfloat16_t* from, int64_t count) {
+  return hn::PromoteTo(kF32, LoadFirst(kBf16, from, count));
 }
 
 // As std::clamp, so that NaN stays NaN.

@@ -7,11 +7,13 @@
 #include <type_traits>
 
 #include "graft/runtime/kernels/buffer.h"
+#include "graft/runtime/kernels/multiply.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/kernels/winograd_transforms.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 // Only after foreach_target.h:
+#include "graft/runtime/kernels/dot_products-inl.h"
 #include "graft/runtime/kernels/vector-inl.h"
 #include "hwy/highway.h"
 
@@ -21,7 +23,7 @@ namespace {
 
 // The arithmetic of one type of lane, on vectors that hold words.
 template <typename T>
-struct Arithmetic {
+struct Lines {
   static constexpr hn::Repartition<T, FloatTag> kTag{};
   static constexpr bool kInteger = std::is_integral_v<T>;
   static constexpr T kA = kInteger ? 1 : kWinogradFloatA;
@@ -92,66 +94,115 @@ struct Arithmetic {
   }
 };
 
-// Transforms the columns of a kSide x kSide tile and then its rows, for each
-// vector of `words`. The outputs are transformed to a smaller tile.
-template <typename T, int kSide, bool kOutput>
-void Transform(const Word* from, int64_t from_row, int64_t from_column,
-               int64_t words, Word* to, int64_t to_stride) {
-  using Math = Arithmetic<T>;
+// Transforms the columns of a kSide x kSide tile and then its rows, from
+// read(index) to write(index, vector). Outputs become a smaller tile.
+template <typename T, int kSide, bool kOutput, typename Read, typename Write>
+HWY_INLINE void Transform(const Read& read, const Write& write) {
+  using Math = Lines<T>;
   using V = typename Math::V;
   constexpr int kKept = kOutput ? kSide - 2 : kSide;
   const auto apply = [](V(&line)[kSide]) GRAFT_INLINE_LAMBDA {
     kOutput ? Math::Output(line) : Math::Input(line);
   };
-  for (int64_t word = 0; word < words; word += kLanes) {
-    V half[kKept][kSide];
-    V line[kSide];
-    const Word* column = from + word;
-    for (int x = 0; x < kSide; ++x, column += from_column) {
-#pragma GCC unroll 6
-      for (int y = 0; y < kSide; ++y) {
-        line[y] =
-            hn::BitCast(Math::kTag, hn::LoadU(kF32, column + y * from_row));
-      }
-      apply(line);
-#pragma GCC unroll 6
-      for (int y = 0; y < kKept; ++y) half[y][x] = line[y];
-    }
-    Word* row = to + word;
-    for (int y = 0; y < kKept; ++y, row += kKept * to_stride) {
-#pragma GCC unroll 6
-      for (int x = 0; x < kSide; ++x) line[x] = half[y][x];
-      apply(line);
-#pragma GCC unroll 6
-      for (int x = 0; x < kKept; ++x) {
-        if constexpr (kOutput) line[x] = Math::template Unscale<kKept>(line[x]);
-        hn::Store(hn::BitCast(kF32, line[x]), kF32, row + x * to_stride);
-      }
-    }
+  V half[kKept][kSide];
+  V line[kSide];
+  for (int x = 0; x < kSide; ++x) {
+    Unrolled<kSide>([&](int y)
+                        GRAFT_INLINE_LAMBDA { line[y] = read(y * kSide + x); });
+    apply(line);
+    Unrolled<kKept>([&](int y) GRAFT_INLINE_LAMBDA { half[y][x] = line[y]; });
+  }
+  for (int y = 0; y < kKept; ++y) {
+    Unrolled<kSide>([&](int x) GRAFT_INLINE_LAMBDA { line[x] = half[y][x]; });
+    apply(line);
+    Unrolled<kKept>([&](int x)
+                        GRAFT_INLINE_LAMBDA { write(y * kKept + x, line[x]); });
   }
 }
 
-template <typename Integer, bool kOutput>
-auto TransformFor(const WinogradTransforms& kind) {
-  if (kind.integer) {
-    return kind.tile == 2 ? Transform<Integer, 4, kOutput>
-                          : Transform<Integer, 6, kOutput>;
+template <int kSide>
+void InputLevels(const WinogradTransforms::Pixels& pixels, Word* points,
+                 int64_t point_stride) {
+  const hn::Rebind<uint8_t, decltype(kI16)> d;
+  const auto zero = hn::Set(kI16, static_cast<int16_t>(pixels.zero_point));
+  for (int64_t i = 0; i < pixels.channels; i += 2 * kLanes, points += kLanes) {
+    Transform<int16_t, kSide, false>(
+        [&](int pixel) GRAFT_INLINE_LAMBDA {
+          const auto* from = static_cast<const uint8_t*>(pixels.data[pixel]);
+          return hn::Sub(hn::PromoteTo(kI16, hn::LoadU(d, from + i)), zero);
+        },
+        [&](int point, auto levels) GRAFT_INLINE_LAMBDA {
+          hn::Store(hn::BitCast(kF32, levels), kF32,
+                    points + point * point_stride);
+        });
   }
-  return kind.tile == 2 ? Transform<float, 4, kOutput>
-                        : Transform<float, 6, kOutput>;
 }
 
-void InputTile(const WinogradTransforms& kind, const Word* pixels,
-               int64_t row_stride, int64_t pixel_stride, int64_t words,
-               Word* points, int64_t point_stride) {
-  TransformFor<int16_t, false>(kind)(pixels, row_stride, pixel_stride, words,
-                                     points, point_stride);
+template <int kSide, typename From, bool kToBfloat16>
+void InputFloats(const WinogradTransforms::Pixels& pixels, Word* points,
+                 int64_t point_stride) {
+  for (int64_t i = 0; i < pixels.channels; i += kLanes) {
+    Transform<float, kSide, false>(
+        [&](int pixel) GRAFT_INLINE_LAMBDA {
+          return LoadAsFloats(static_cast<const From*>(pixels.data[pixel]) + i,
+                              kLanes);
+        },
+        [&](int point, Floats x) GRAFT_INLINE_LAMBDA {
+          Word* to = points + point * point_stride;
+          if constexpr (kToBfloat16) {
+            hn::Store(ToBfloat16(x), kBf16,
+                      reinterpret_cast<hwy::bfloat16_t*>(to) + i);
+          } else {
+            hn::Store(x, kF32, to + i);
+          }
+        });
+  }
+}
+
+template <typename From>
+auto FloatInputFor(const WinogradTransforms& kind) {
+  if (kind.arithmetic == Arithmetic::kBfloat16) {
+    return InputFloats<4, From, true>;
+  }
+  return kind.tile == 2 ? InputFloats<4, From, false>
+                        : InputFloats<6, From, false>;
+}
+
+void InputTile(const WinogradTransforms& kind,
+               const WinogradTransforms::Pixels& pixels, Word* points,
+               int64_t point_stride) {
+  const auto transform = pixels.element == Element::kFloat
+                             ? FloatInputFor<float>(kind)
+                         : pixels.element == Element::kBfloat16
+                             ? FloatInputFor<hwy::bfloat16_t>(kind)
+                         : kind.tile == 2 ? InputLevels<4>
+                                          : InputLevels<6>;
+  transform(pixels, points, point_stride);
+}
+
+template <typename T, int kTile>
+void OutputSums(const Word* points, int64_t point_stride, int64_t words,
+                Word* sums) {
+  for (int64_t i = 0; i < words; i += kLanes) {
+    Transform<T, kTile + 2, true>(
+        [&](int point) GRAFT_INLINE_LAMBDA {
+          return hn::BitCast(Lines<T>::kTag,
+                             hn::Load(kF32, points + point * point_stride + i));
+        },
+        [&](int pixel, auto sum) GRAFT_INLINE_LAMBDA {
+          hn::Store(hn::BitCast(kF32, Lines<T>::template Unscale<kTile>(sum)),
+                    kF32, sums + pixel * words + i);
+        });
+  }
 }
 
 void OutputTile(const WinogradTransforms& kind, const Word* points,
                 int64_t point_stride, int64_t words, Word* sums) {
-  TransformFor<int32_t, true>(kind)(points, kind.side() * point_stride,
-                                    point_stride, words, sums, words);
+  const auto transform =
+      kind.arithmetic == Arithmetic::kInt8
+          ? (kind.tile == 2 ? OutputSums<int32_t, 2> : OutputSums<int32_t, 4>)
+          : (kind.tile == 2 ? OutputSums<float, 2> : OutputSums<float, 4>);
+  transform(points, point_stride, words, sums);
 }
 
 }  // namespace
@@ -165,6 +216,7 @@ HWY_EXPORT(InputTile);
 HWY_EXPORT(OutputTile);
 
 std::array<std::array<double, 3>, 6> WinogradTransforms::WeightMatrix() const {
+  const bool integer = arithmetic == Arithmetic::kInt8;
   // The row of point p is (1, p, p^2) over the product of its distances to the
   // other points.
   const auto row = [](double point, double factor) {
@@ -189,7 +241,7 @@ std::array<std::array<double, 3>, 6> WinogradTransforms::WeightMatrix() const {
 }
 
 std::array<float, 9> WinogradTransforms::RecoverWeights(
-    const Word* points, int64_t point_stride) const {
+    absl::FunctionRef<float(int64_t point)> transformed) const {
   // The rows of 0 and of infinity hold one weight each, and any other gives the
   // third.
   const auto matrix = WeightMatrix();
@@ -203,14 +255,15 @@ std::array<float, 9> WinogradTransforms::RecoverWeights(
   };
   std::array<double, 9> g;
   for (int i = 0; i < 9; ++i) {
-    g[i] = points[(rows[i / 3] * side() + rows[i % 3]) * point_stride];
+    g[i] = transformed(rows[i / 3] * side() + rows[i % 3]);
   }
   for (int i = 0; i < 3; ++i) solve(&g[3 * i], 1);
   for (int i = 0; i < 3; ++i) solve(&g[i], 3);
   // A pruned weight must be 0 again, since that decides between NaN and
   // infinity.
   const auto [low, high] = std::ranges::minmax(g);
-  const double noise = 1e-6 * std::max(-low, high);
+  const double noise = (arithmetic == Arithmetic::kBfloat16 ? 2e-2 : 1e-6) *
+                       std::max(-low, high);
   std::array<float, 9> taps;
   std::ranges::transform(g, taps.begin(), [&](double weight) {
     return std::abs(weight) < noise ? 0 : static_cast<float>(weight);
@@ -218,12 +271,13 @@ std::array<float, 9> WinogradTransforms::RecoverWeights(
   return taps;
 }
 
-void WinogradTransforms::TransformInput(const Word* pixels, int64_t row_stride,
-                                        int64_t pixel_stride, int64_t words,
-                                        Word* points,
+int64_t WinogradTransforms::ChannelsPerStep() const {
+  return VectorWidth() * (arithmetic == Arithmetic::kInt8 ? 2 : 1);
+}
+
+void WinogradTransforms::TransformInput(const Pixels& pixels, Word* points,
                                         int64_t point_stride) const {
-  HWY_DYNAMIC_DISPATCH(InputTile)(*this, pixels, row_stride, pixel_stride,
-                                  words, points, point_stride);
+  HWY_DYNAMIC_DISPATCH(InputTile)(*this, pixels, points, point_stride);
 }
 
 void WinogradTransforms::TransformOutput(const Word* points,

@@ -13,7 +13,9 @@
 #include <array>
 #include <cstdint>
 
+#include "absl/functional/function_ref.h"
 #include "graft/runtime/kernels/buffer.h"
+#include "graft/runtime/kernels/operands.h"
 
 namespace graft::kernels {
 
@@ -27,14 +29,23 @@ struct WinogradTransforms {
   // The first side() rows are G: the weights g become G g G^T.
   std::array<std::array<double, 3>, 6> WeightMatrix() const;
 
-  // For floats: g, up to rounding, from the points of G g G^T.
-  std::array<float, 9> RecoverWeights(const Word* points,
-                                      int64_t point_stride) const;
+  // Unless for integers: g, up to rounding, from the points of G g G^T.
+  std::array<float, 9> RecoverWeights(
+      absl::FunctionRef<float(int64_t point)> transformed) const;
 
-  // Reads side() x side() pixels and writes each point `point_stride` after the
-  // last. `words`, per pixel, is a whole number of vectors.
-  void TransformInput(const Word* pixels, int64_t row_stride,
-                      int64_t pixel_stride, int64_t words, Word* points,
+  // The channels that TransformInput() reads at a time.
+  int64_t ChannelsPerStep() const;
+
+  // Reads side() x side() pixels, and writes each point `point_stride` after
+  // the last. For integers the elements are uint8, and otherwise float32 or
+  // bfloat16.
+  struct Pixels {
+    std::array<const void*, 36> data;
+    Element element;
+    int32_t zero_point;
+    int64_t channels;  // Whole steps of them are read.
+  };
+  void TransformInput(const Pixels& pixels, Word* points,
                       int64_t point_stride) const;
 
   // Writes the sums of the tile's outputs as [tile][tile][words].
@@ -42,7 +53,7 @@ struct WinogradTransforms {
                        Word* sums) const;
 
   int64_t tile;
-  bool integer;
+  Arithmetic arithmetic;
 };
 
 }  // namespace graft::kernels

@@ -2,8 +2,10 @@ load("//bazel:rules.bzl", "graft_cc_library")
 
 graft_cc_library(
     name = "options",
+    srcs = ["options.cc"],
     hdrs = ["options.h"],
     visibility = ["//visibility:public"],
+    deps = ["//runtime/kernels:dot_products"],
 )
 
 graft_cc_library(
@@ -34,6 +36,7 @@ graft_cc_library(
         "//runtime:node_call",
         "//runtime/tuned/dataflow:passes",
         "//runtime/tuned/lowering:lower",
+        "//runtime/tuned/lowering:precision",
         "//runtime/tuned/lowering:program",
         "//runtime/tuned/lowering:weight_cache",
         "//runtime/tuned/tracing:method_facts",

@@ -2,9 +2,22 @@
 #define GRAFT_RUNTIME_TUNED_OPTIONS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 
 namespace graft {
+
+// How convolutions and linear layers with float weights multiply.
+enum class Precision : uint8_t {
+  kFloat32,
+  // Where it is faster, both factors are rounded to bfloat16. Sums, and every
+  // other operator, stay in float32.
+  kBfloat16,
+};
+
+// Whether this processor has the instructions that `precision` needs. If not,
+// an engine logs that once, and runs in float32.
+bool ProcessorSupports(Precision precision);
 
 struct EngineOptions {
   std::string method = {};  // Empty for the main one.
@@ -19,6 +32,7 @@ struct EngineOptions {
   bool measure = false;
   // How many input shapes keep their plan; the least recently used one goes.
   size_t max_plans = 16;
+  Precision precision = Precision::kFloat32;
 };
 
 }  // namespace graft

@@ -25,7 +25,8 @@ std::string BytesToString(size_t bytes) {
 
 std::string KernelOf(const PlanStep& step) {
   return absl::StrCat(step.kernel, step.implementation.empty() ? "" : " ",
-                      step.implementation, step.int8 ? " int8" : "");
+                      step.implementation, step.int8 ? " int8" : "",
+                      step.bfloat16 ? " bf16" : "");
 }
 
 // "layer1.0.conv2: conv2d + add_ + relu_".

@@ -62,6 +62,7 @@ struct PlanStep {
   // to join the kernel that makes the second one.
   bool swapped = false;
   bool int8 = false;        // It does its arithmetic on 8-bit integers.
+  bool bfloat16 = false;    // It multiplies in bfloat16, and adds in float32.
   std::string reason = {};  // Why a fallback has no tuned kernel.
   int64_t flops = 0;        // Of the direct algorithm; 0 where it is trivial.
 

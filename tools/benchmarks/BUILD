@@ -29,6 +29,7 @@ graft_cc_binary(
     srcs = ["layers.cc"],
     deps = [
         "//runtime/kernels",
+        "//runtime/kernels:dot_products",
         "//third_party:onednn",
     ],
 )

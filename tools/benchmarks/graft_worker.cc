@@ -1,6 +1,6 @@
 // Runs one model on the tuned engine, speaking the protocol of worker.py.
 //
-//   graft_worker MODEL [--direct]    --direct turns Winograd off
+//   graft_worker MODEL [--direct | --bf16]    --direct turns Winograd off
 
 #include <chrono>
 #include <iostream>
@@ -85,13 +85,17 @@ class Worker {
 }  // namespace graft
 
 int main(int argc, char** argv) {
-  const bool direct = argc == 3 && std::string_view(argv[2]) == "--direct";
-  if (argc != 2 && !direct) {
-    std::cerr << "usage: graft_worker MODEL [--direct]\n";
+  const std::string_view flag = argc == 3 ? argv[2] : "";
+  graft::EngineOptions options;
+  if (flag == "--direct") {
+    options.winograd = false;
+  } else if (flag == "--bf16") {
+    options.precision = graft::Precision::kBfloat16;
+  } else if (argc != 2) {
+    std::cerr << "usage: graft_worker MODEL [--direct | --bf16]\n";
     return 2;
   }
-  const absl::Status status =
-      graft::Worker(argv[1], {.winograd = !direct}).Serve();
+  const absl::Status status = graft::Worker(argv[1], options).Serve();
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -19,6 +19,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "graft/runtime/kernels/convolution.h"
+#include "graft/runtime/kernels/cost_model.h"
+#include "graft/runtime/kernels/dot_products.h"
 #include "graft/runtime/kernels/operands.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
@@ -69,19 +71,19 @@ struct Contender {
   std::vector<double> seconds = {};
 };
 
-// One convolution with bias and ReLU, from uint8 to uint8 or in floats.
+// One convolution with bias and ReLU, with one type of element throughout.
 class Layer {
  public:
-  Layer(const Shape& shape, bool int8)
+  Layer(const Shape& shape, Arithmetic arithmetic)
       : shape_(shape),
-        int8_(int8),
+        arithmetic_(arithmetic),
         slide_{shape.size, shape.stride, 1, shape.size / 2, shape.size / 2},
         height_(slide_.OutputSize(shape.height)),
         width_(slide_.OutputSize(shape.width)) {}
 
   std::string Description() const {
     return absl::StrFormat("%s %s%dx%d/%d %d>%d at %dx%d",
-                           int8_ ? "int8" : "fp32",
+                           ByArithmetic("fp32", "bf16", "int8"),
                            shape_.groups > 1 ? "depthwise " : "", shape_.size,
                            shape_.size, shape_.stride, shape_.in_channels,
                            shape_.out_channels, shape_.height, shape_.width);
@@ -125,6 +127,13 @@ class Layer {
   }
 
  private:
+  template <typename T>
+  T ByArithmetic(T floats, T bfloat16, T int8) const {
+    return arithmetic_ == Arithmetic::kFloat      ? floats
+           : arithmetic_ == Arithmetic::kBfloat16 ? bfloat16
+                                                  : int8;
+  }
+
   int64_t WeightCount() const {
     return shape_.out_channels * shape_.in_channels / shape_.groups *
            shape_.size * shape_.size;
@@ -142,13 +151,15 @@ class Layer {
     const Filter filter{shape_.in_channels, shape_.out_channels, shape_.groups,
                         slide_, slide_};
     const std::vector<int8_t> integers(weights_.begin(), weights_.end());
-    const std::shared_ptr<Convolution> convolution =
-        Convolution::Create(filter,
-                            {weights_.data(), int8_ ? integers.data() : nullptr,
-                             bias_.data(), bias_.data()},
-                            algorithm);
+    const std::shared_ptr<Convolution> convolution = Convolution::Create(
+        filter,
+        {weights_.data(),
+         arithmetic_ == Arithmetic::kInt8 ? integers.data() : nullptr,
+         bias_.data(), bias_.data(), arithmetic_ == Arithmetic::kBfloat16},
+        algorithm);
     if (convolution == nullptr) return;
-    const Element element = int8_ ? Element::kUint8 : Element::kFloat;
+    const Element element =
+        ByArithmetic(Element::kFloat, Element::kBfloat16, Element::kUint8);
     const Images input{.data = input_.data(),
                        .height = shape_.height,
                        .width = shape_.width,
@@ -159,7 +170,7 @@ class Layer {
         .output = {output_.data(), shape_.out_channels, element},
         .activation = {.min = 0}};
     const bool chosen =
-        algorithm == ChooseAlgorithm(filter, input, int8_, true);
+        algorithm == ChooseAlgorithm(filter, input, arithmetic_, true);
     contenders_.push_back(
         {absl::StrFormat("%s%s", AlgorithmName(algorithm), chosen ? "*" : ""),
          [=] { convolution->Run(input, epilogue); }});
@@ -170,7 +181,7 @@ class Layer {
     using Type = Memory::data_type;
     using Tag = Memory::format_tag;
     const dnnl::engine engine = stream.get_engine();
-    const Type type = int8_ ? Type::u8 : Type::f32;
+    const Type type = ByArithmetic(Type::f32, Type::bf16, Type::u8);
     const Memory::desc input(
         {1, shape_.in_channels, shape_.height, shape_.width}, type, Tag::nhwc);
     const Memory::desc output({1, shape_.out_channels, height_, width_}, type,
@@ -187,8 +198,8 @@ class Layer {
     const dnnl::convolution_forward::primitive_desc description(
         engine, dnnl::prop_kind::forward_inference,
         dnnl::algorithm::convolution_direct, input,
-        {sizes, int8_ ? Type::s8 : Type::f32, Tag::any}, bias, output,
-        Memory::dims(2, shape_.stride), padding, padding, attributes);
+        {sizes, ByArithmetic(Type::f32, Type::bf16, Type::s8), Tag::any}, bias,
+        output, Memory::dims(2, shape_.stride), padding, padding, attributes);
     Memory plain({sizes, Type::f32, Tag::goihw}, engine, weights_.data());
     Memory packed(description.weights_desc(), engine);
     dnnl::reorder(plain, packed).execute(stream, plain, packed);
@@ -203,7 +214,7 @@ class Layer {
   }
 
   Shape shape_;
-  bool int8_;
+  Arithmetic arithmetic_;
   Slide slide_;
   int64_t height_;  // Of the output.
   int64_t width_;
@@ -218,9 +229,14 @@ void Compare(std::string_view text) {
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   const dnnl::stream stream(engine);
   std::vector<Layer> layers;
-  for (const bool int8 : {false, true}) {
+  for (const Arithmetic arithmetic :
+       {Arithmetic::kFloat, Arithmetic::kBfloat16, Arithmetic::kInt8}) {
+    if (arithmetic == Arithmetic::kBfloat16 &&
+        !AvailableDotProducts().bfloat16) {
+      continue;
+    }
     for (const Shape& shape : kShapes) {
-      const Layer layer(shape, int8);
+      const Layer layer(shape, arithmetic);
       if (absl::StrContains(layer.Description(), text)) layers.push_back(layer);
     }
   }

@@ -63,6 +63,7 @@ struct Layer {
   std::vector<kernels::Slide> slides = {};
   int64_t groups = 1;
   bool transposed = false;
+  bool bfloat16 = false;  // Both factors of each product are rounded to it.
 
   // The source is first rounded to 8 bits, with a scale and a zero point that
   // are these inputs.

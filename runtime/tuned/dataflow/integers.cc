@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "graft/runtime/tuned/dataflow/usage.h"
@@ -193,12 +194,33 @@ std::vector<Operation> SplitPerToken(Dataflow& dataflow, const Usage& usage,
           std::move(rescale)};
 }
 
+// `source`, without the zeros that may have been put around it, which no range
+// depends on. A quantizer adds one so that a tensor without rows has a range.
+Operand Unpadded(const Dataflow& dataflow, const Usage& usage,
+                 const Operand& source) {
+  const Operation* pad = usage.producer(source);
+  if (pad == nullptr || pad->As<Fallback>() == nullptr ||
+      !source.geometry.SameAs(dataflow.arrays[source.array].geometry)) {
+    return source;
+  }
+  const Node& node = *pad->nodes.front();
+  if (node.op() != "aten.constant_pad_nd" ||
+      node.arg("value").AsNumber() != 0) {
+    return source;
+  }
+  const std::optional<std::vector<int64_t>> widths = node.arg("pad").AsInts();
+  return widths && absl::c_all_of(*widths, [](int64_t n) { return n >= 0; })
+             ? pad->inputs.front()
+             : source;
+}
+
 // Gives `operation` a tuned kernel if it is choose_qparams on floats.
-void TuneRangeChoice(const Dataflow& dataflow, Operation& operation) {
+void TuneRangeChoice(const Dataflow& dataflow, const Usage& usage,
+                     Operation& operation) {
   if (operation.As<Fallback>() == nullptr) return;
   const Node& node = *operation.nodes.front();
   if (node.target() != "quantized_decomposed.choose_qparams.tensor") return;
-  const Operand& source = operation.inputs.front();
+  Operand& source = operation.inputs.front();
   const std::optional<int64_t> min = node.arg(1).AsInt();
   const std::optional<int64_t> max = node.arg(2).AsInt();
   const double epsilon = node.arg(3).AsNumber().value_or(0);
@@ -209,6 +231,7 @@ void TuneRangeChoice(const Dataflow& dataflow, Operation& operation) {
       dataflow.arrays[operation.outputs[1]].dtype != at::kLong) {
     return;
   }
+  source = Unpadded(dataflow, usage, source);
   operation.what =
       RangeChoice{static_cast<int32_t>(*min), static_cast<int32_t>(*max),
                   static_cast<float>(epsilon)};
@@ -238,7 +261,8 @@ void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
     if (parts.empty()) operations.push_back(operation);
     for (Operation& part : parts) operations.push_back(std::move(part));
   }
-  for (Operation& operation : operations) TuneRangeChoice(dataflow, operation);
+  for (Operation& operation : operations)
+    TuneRangeChoice(dataflow, usage, operation);
   dataflow.operations = std::move(operations);
   RemoveDeadOperations(dataflow);
 }

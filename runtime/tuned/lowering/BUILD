@@ -38,10 +38,38 @@ graft_cc_library(
     deps = [
         ":weight_cache",
         "//ir:status",
+        "//runtime/kernels:parallel",
         "//runtime/tuned/dataflow",
         "//runtime/tuned/simd",
         "//third_party:libtorch",
         "//third_party:onednn",
+    ],
+)
+
+graft_cc_library(
+    name = "layer_kernel",
+    srcs = ["layer_kernel.cc"],
+    hdrs = ["layer_kernel.h"],
+    deps = [
+        ":onednn",
+        ":weight_cache",
+        "//runtime/kernels",
+        "//runtime/kernels:dot_products",
+        "//runtime/tuned:options",
+        "//runtime/tuned/dataflow",
+        "//runtime/tuned/simd",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "precision",
+    srcs = ["precision.cc"],
+    hdrs = ["precision.h"],
+    deps = [
+        ":layer_kernel",
+        "//runtime/tuned/dataflow",
+        "//third_party:libtorch",
     ],
 )
 
@@ -60,6 +88,7 @@ graft_cc_library(
         "program_builder.h",
     ],
     deps = [
+        ":layer_kernel",
         ":onednn",
         ":program",
         ":weight_cache",
@@ -68,10 +97,12 @@ graft_cc_library(
         "//model:constants",
         "//model:exceptions",
         "//runtime/kernels",
+        "//runtime/kernels:steps",
         "//runtime/tuned:options",
         "//runtime/tuned:plan",
         "//runtime/tuned/dataflow",
         "//runtime/tuned/simd",
+        "//runtime/tuned/tracing:operators",
         "//runtime/tuned/tracing:tensors",
         "//runtime/tuned/tracing:tracer",
         "//third_party:libtorch",

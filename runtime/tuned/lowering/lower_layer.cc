@@ -1,23 +1,23 @@
 #include "graft/runtime/tuned/lowering/lower_layer.h"
 
 #include <algorithm>
-#include <chrono>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/runtime/kernels/convolution.h"
+#include "graft/runtime/kernels/finish.h"
+#include "graft/runtime/tuned/lowering/layer_kernel.h"
 #include "graft/runtime/tuned/lowering/onednn.h"
-#include "graft/runtime/tuned/simd/pointwise.h"
 
 namespace graft::tuned {
 namespace {
 
-using kernels::Algorithm;
+using kernels::Arithmetic;
 using kernels::Convolution;
 
 // With no more channels than a photograph, any layout is read as it lies.
@@ -42,29 +42,6 @@ Rows RowsOf(const Place& place, int64_t axis) {
   return {.stride = *place.geometry.RowStride(axis),
           .element = format.element,
           .quantization = format.quantization};
-}
-
-// The shortest of a few runs on zeros.
-std::chrono::nanoseconds TimeOf(const Convolution& convolution,
-                                const kernels::Filter& filter,
-                                kernels::Images images) {
-  constexpr int kRuns = 4;
-  images.channel_stride = 1;
-  images.pixel_stride = filter.in_channels;
-  images.row_stride = images.width * images.pixel_stride;
-  images.batch_stride = images.height * images.row_stride;
-  const std::vector<float> input(images.batch * images.batch_stride);
-  std::vector<float> output(images.batch * filter.out_channels *
-                            filter.vertical.OutputSize(images.height) *
-                            filter.horizontal.OutputSize(images.width));
-  images.data = input.data();
-  auto shortest = std::chrono::nanoseconds::max();
-  for (int run = 0; run < kRuns; ++run) {
-    const auto start = std::chrono::steady_clock::now();
-    convolution.Run(images, {.output = {output.data(), filter.out_channels}});
-    shortest = std::min(shortest, std::chrono::steady_clock::now() - start);
-  }
-  return shortest;
 }
 
 class LayerLowering {
@@ -94,36 +71,37 @@ class LayerLowering {
   absl::Status Run() {
     if ((source_.quantization || layer_.dynamic_range) &&
         IntegerScales(layer_)) {
-      if (TryOnIntegers()) return absl::OkStatus();
+      if (Lower(Arithmetic::kInt8).ok()) return absl::OkStatus();
     }
     if (layer_.dynamic_range) {
       return absl::UnimplementedError("its integer sums could overflow");
     }
     source_ = builder_.Dequantized(source_);
-    return TryOwnKernel(/*int8=*/false) ? absl::OkStatus() : UseOneDnn();
+    if (layer_.bfloat16 && Lower(Arithmetic::kBfloat16).ok()) {
+      return absl::OkStatus();
+    }
+    return Lower(Arithmetic::kFloat);
   }
 
  private:
-  bool TryOnIntegers() {
-    const auto try_onednn = [&] {
-      return source_.quantization &&
-             IsExactOnIntegers(layer_, source_.format()) && UseOneDnn().ok();
-    };
-    // graft's kernels use neither VNNI nor AMX.
-    if (HasIntegerDotProducts()) return try_onednn() || TryOwnKernel(true);
-    return TryOwnKernel(/*int8=*/true) || try_onednn();
+  absl::Status Lower(Arithmetic arithmetic) {
+    if (PrefersOneDnn(layer_, arithmetic) && UseOneDnn(arithmetic).ok()) {
+      return absl::OkStatus();
+    }
+    return TryOwnKernel(arithmetic) ? absl::OkStatus() : UseOneDnn(arithmetic);
   }
 
   int64_t in_channels() const { return source_.geometry.sizes[source_axis_]; }
 
-  PlanStep Describe(std::string implementation, bool int8) const {
+  PlanStep Describe(std::string implementation, Arithmetic arithmetic) const {
     PlanStep step = DescribeStep(operation_.nodes,
                                  layer_.transposed       ? "deconvolution"
                                  : layer_.slides.empty() ? "matmul"
                                                          : "convolution",
                                  std::move(implementation));
     step.swapped = operation_.swapped;
-    step.int8 = int8;
+    step.int8 = arithmetic == Arithmetic::kInt8;
+    step.bfloat16 = arithmetic == Arithmetic::kBfloat16;
     const int64_t positions = layer_.transposed
                                   ? source_.geometry.count() / in_channels()
                                   : result_.count() / layer_.out_channels();
@@ -139,107 +117,31 @@ class LayerLowering {
     return builder_.Result(result_order_, {*residual_});
   }
 
-  kernels::Images SourceImages() const {
-    const Format format = source_.format();
-    const Geometry& geometry = source_.geometry;
-    if (layer_.slides.empty()) {
-      return kernels::Images::OfRows(
-          RowsOf<kernels::InputRows>(source_, source_axis_),
-          geometry.count() / in_channels());
-    }
-    kernels::Images images{
-        .width = geometry.sizes.back(),
-        .pixel_stride = geometry.strides.back(),
-        .channel_stride =
-            in_channels() > 1 ? geometry.strides[source_axis_] : 1,
-        .element = format.element,
-        .quantization = format.quantization};
-    if (layer_.slides.size() == 2) {
-      images.height = geometry.sizes[source_axis_ + 1];
-      images.row_stride = geometry.strides[source_axis_ + 1];
-    }
-    if (source_axis_ > 0) {
-      images.batch = geometry.sizes.front();
-      images.batch_stride = geometry.strides.front();
-    }
-    return images;
+  kernels::Epilogue EpilogueInto(const Place& output) const {
+    return {.output = RowsOf<kernels::OutputRows>(output, result_axis_),
+            .residual =
+                residual_ ? RowsOf<kernels::InputRows>(*residual_, result_axis_)
+                          : kernels::InputRows(),
+            .activation = activation_};
   }
 
-  std::shared_ptr<const Convolution> Pack(const kernels::Filter& filter,
-                                          Algorithm algorithm, bool int8) {
-    const std::string variant =
-        absl::StrCat(kernels::AlgorithmName(algorithm), int8 ? ":i8" : ":f32");
-    return cache_.Get<Convolution>(layer_, variant, [&] {
-      kernels::Weights weights{
-          .bias = layer_.bias.empty() ? nullptr : layer_.bias.data()};
-      const at::Tensor values =
-          int8 ? layer_.weight.values.contiguous() : FloatWeights(layer_);
-      std::vector<float> scales;
-      if (int8) {
-        scales = *IntegerScales(layer_);
-        weights.integers = values.const_data_ptr<int8_t>();
-        weights.scales = scales.data();
-      } else {
-        weights.floats = values.const_data_ptr<float>();
-      }
-      const std::shared_ptr<const Convolution> packed =
-          Convolution::Create(filter, weights, algorithm);
-      return WeightCache::Packed{packed, packed ? packed->packed_bytes() : 0};
-    });
-  }
-
-  std::shared_ptr<const Convolution> Choose(const kernels::Filter& filter,
-                                            const kernels::Images& images,
-                                            bool int8) {
-    // On integers Winograd is exact, so there is no reason to do without it.
-    const bool winograd = options_.winograd || int8;
-    if (!options_.measure || !winograd ||
-        !kernels::Supports(Algorithm::kWinograd2, filter)) {
-      return Pack(filter,
-                  kernels::ChooseAlgorithm(filter, images, int8, winograd),
-                  int8);
-    }
-    std::shared_ptr<const Convolution> best;
-    auto shortest = std::chrono::nanoseconds::max();
-    for (const Algorithm algorithm :
-         {Algorithm::kDirect, Algorithm::kWinograd2, Algorithm::kWinograd4}) {
-      std::shared_ptr<const Convolution> packed = Pack(filter, algorithm, int8);
-      if (packed == nullptr) continue;
-      const std::chrono::nanoseconds time = TimeOf(*packed, filter, images);
-      if (time >= shortest) continue;
-      shortest = time;
-      best = std::move(packed);
-    }
-    return best;
-  }
-
-  bool TryOwnKernel(bool int8) {
-    const size_t axes = layer_.slides.size();
-    const kernels::Filter filter{
-        .in_channels = in_channels(),
-        .out_channels = layer_.out_channels(),
-        .groups = layer_.groups,
-        .vertical = axes == 2 ? layer_.slides.front() : kernels::Slide(),
-        .horizontal = axes > 0 ? layer_.slides.back() : kernels::Slide()};
-    if (layer_.transposed || axes > 2 ||
-        !(kernels::Supports(Algorithm::kDirect, filter) ||
-          kernels::Supports(Algorithm::kDepthwise, filter))) {
-      return false;
-    }
-    if (axes == 0 || (in_channels() > kFewChannels &&
-                      source_.geometry.strides[source_axis_] != 1)) {
+  bool TryOwnKernel(Arithmetic arithmetic) {
+    if (!FilterOf(layer_)) return false;
+    if (layer_.slides.empty() ||
+        (in_channels() > kFewChannels &&
+         source_.geometry.strides[source_axis_] != 1)) {
       source_ = builder_.Rows(source_, source_axis_);
     }
-    const kernels::Images images = SourceImages();
+    const kernels::Images images = ImagesOf(layer_, source_.format());
     std::shared_ptr<const Convolution> convolution =
-        Choose(filter, images, int8);
+        OwnKernel(layer_, images, arithmetic, options_, cache_);
     if (convolution == nullptr) return false;
-    EmitOwnKernel(std::move(convolution), images, int8);
+    EmitOwnKernel(std::move(convolution), images, arithmetic);
     return true;
   }
 
   void EmitOwnKernel(std::shared_ptr<const Convolution> convolution,
-                     kernels::Images images, bool int8) {
+                     kernels::Images images, Arithmetic arithmetic) {
     std::vector<Place> inputs = {source_};
     const auto add = [&](const Place& place) {
       inputs.push_back(place);
@@ -264,14 +166,10 @@ class LayerLowering {
         gate > 0 && residual_ && inputs[gate].buffer == residual_->buffer
             ? builder_.Result(result_order_)
             : PlaceResult();
-    kernels::Epilogue epilogue{
-        .output = RowsOf<kernels::OutputRows>(output, result_axis_),
-        .activation = activation_};
-    if (residual_) {
-      epilogue.residual = RowsOf<kernels::InputRows>(*residual_, result_axis_);
-    }
-    PlanStep step = Describe(
-        std::string(kernels::AlgorithmName(convolution->algorithm())), int8);
+    const kernels::Epilogue epilogue = EpilogueInto(output);
+    PlanStep step =
+        Describe(std::string(kernels::AlgorithmName(convolution->algorithm())),
+                 arithmetic);
     builder_.Emit(std::move(step), inputs, {output},
                   [=, convolution = std::move(convolution),
                    result = inputs.size()](void* const* data) {
@@ -283,8 +181,8 @@ class LayerLowering {
                     if (gate > 0)
                       from.factors = static_cast<float*>(data[gate]);
                     if (range > 0) {
-                      from.quantization.scale = static_cast<float>(
-                          ReadNumber(data[range], range_dtypes[0]));
+                      from.quantization.scale =
+                          ReadNumber(data[range], range_dtypes[0]);
                       from.quantization.zero_point = static_cast<int32_t>(
                           // It is out of range only beside a scale that is NaN.
                           std::clamp<double>(
@@ -296,72 +194,86 @@ class LayerLowering {
                   });
   }
 
-  // `format` as a batch of images, which is all that oneDNN is given.
-  Format AsImages(Format format) const {
-    Dims& sizes = format.geometry.sizes;
+  // `geometry` as a batch of images, which is all that oneDNN is given.
+  Geometry AsImages(const Geometry& geometry) const {
+    Dims sizes = geometry.sizes;
     if (layer_.slides.empty()) {
-      sizes = {1, sizes.back(), format.geometry.count() / sizes.back()};
+      sizes = {1, sizes.back(), geometry.count() / sizes.back()};
     } else if (source_axis_ == 0) {
       sizes.insert(sizes.begin(), 1);
     }
-    format.geometry =
-        Geometry::Dense(sizes, WithInnermost(std::ssize(sizes), 1));
-    return format;
+    return Geometry::Dense(sizes, WithInnermost(std::ssize(sizes), 1));
   }
 
-  absl::Status UseOneDnn() {
-    source_ = builder_.Dense(
-        source_, WithInnermost(source_.geometry.rank(), source_axis_));
-    const bool int8 = source_.quantization.has_value();
-    const Place output = PlaceResult();
-    const bool overwrites_residual =
-        residual_ && residual_->buffer == output.buffer &&
-        residual_->geometry.SameAs(output.geometry);
-    const bool dense = output.geometry.IsDense(result_order_);
-    // Whether oneDNN's result is final, or floats for a pointwise pass.
-    const bool finishes =
-        dense &&
-        (output.quantization
-             ? int8 && activation_.kind == kernels::Activation::Kind::kClamp &&
-                   (!residual_ || overwrites_residual)
-             : operation_.stages.empty());
-    const Place sums =
-        finishes || (dense && !output.quantization && !overwrites_residual)
-            ? output
-            : builder_.Temporary(at::kFloat, result_.sizes, result_order_);
+  // The source, dense and in `dtype`.
+  Place DenseSource(at::ScalarType dtype) {
+    const AxisOrder order =
+        WithInnermost(source_.geometry.rank(), source_axis_);
+    if (source_.dtype == dtype) return builder_.Dense(source_, order);
+    const Place converted =
+        builder_.Temporary(dtype, source_.geometry.sizes, order);
+    builder_.EmitPointwise(
+        {.kind = PlanStep::Kind::kReorder, .kernel = "reorder"}, {source_},
+        converted, {});
+    return converted;
+  }
+
+  // oneDNN only adds up the products. graft finishes the sums as it does its
+  // own, so that they round alike, and so that no clamp makes a number of NaN.
+  absl::Status UseOneDnn(Arithmetic arithmetic) {
+    const bool int8 = arithmetic == Arithmetic::kInt8;
+    if (layer_.gate_input || layer_.dynamic_range ||
+        (int8 && !IsExactOnIntegers(layer_, source_.format()))) {
+      return absl::UnimplementedError("oneDNN cannot compute it exactly");
+    }
+    const at::ScalarType dtype = int8 ? source_.dtype
+                                 : arithmetic == Arithmetic::kBfloat16
+                                     ? at::kBFloat16
+                                     : at::kFloat;
     ABSL_ASSIGN_OR_RETURN(
         OneDnnKernel kernel,
-        OneDnnLayer(
-            layer_, AsImages(source_.format()), AsImages(sums.format()),
-            {.residual = residual_ ? residual_->quantization : std::nullopt,
-             .clamp = activation_},
-            cache_));
-
+        OneDnnLayer(layer_,
+                    Place{.dtype = dtype,
+                          .geometry = AsImages(source_.geometry),
+                          .quantization = source_.quantization}
+                        .format(),
+                    AsImages(result_), cache_));
+    source_ = DenseSource(dtype);
     std::vector<Place> inputs = {source_};
-    std::vector<Format> formats = {sums.format()};
-    std::vector<Stage> stages = operation_.stages;
-    if (residual_) {
-      inputs.push_back(*residual_);
-      formats.push_back(residual_->format());
-      stages.front().input = 1;
+    if (residual_) inputs.push_back(*residual_);
+    std::vector<Place> outputs = {PlaceResult()};
+    const kernels::Epilogue epilogue = EpilogueInto(outputs.front());
+    if (outputs.front().dtype != at::kFloat ||
+        !outputs.front().geometry.IsDense(result_order_) ||
+        (residual_ && residual_->buffer == outputs.front().buffer)) {
+      outputs.push_back(builder_.Temporary(int8 ? at::kInt : at::kFloat,
+                                           result_.sizes, result_order_));
     }
-    formats.push_back(output.format());
-    std::optional<PointwiseKernel> epilogue;
-    if (!finishes) epilogue.emplace(std::move(formats), std::move(stages));
-    PlanStep step = Describe(kernel.implementation, int8);
+
+    const int64_t channels = layer_.out_channels();
+    std::vector<float> bias = layer_.bias;
+    std::vector<float> scales;
+    if (int8) scales = *IntegerScales(layer_);
+    bias.resize(channels + kernels::kSpareColumns);
+    scales.resize(bias.size());
+    PlanStep step = Describe(kernel.implementation, arithmetic);
     const size_t scratch_bytes = kernel.scratch_bytes;
     builder_.Emit(
-        std::move(step), inputs,
-        sums.buffer == output.buffer ? std::vector{output}
-                                     : std::vector{output, sums},
-        [kernel = std::move(kernel), epilogue = std::move(epilogue),
+        std::move(step), inputs, outputs,
+        [=, kernel = std::move(kernel), rows = result_.count() / channels,
+         source_step = source_.format().quantization.step(),
          result = inputs.size(),
-         sums = inputs.size() +
-                (sums.buffer == output.buffer ? 0 : 1)](void* const* data) {
+         sums = inputs.size() + outputs.size() - 1](void* const* data) {
           kernel.run(data[0], nullptr, data[sums],
                      kernel.scratch_bytes > 0 ? data[sums + 1] : nullptr);
-          void* const operands[] = {data[sums], data[1], data[result]};
-          if (epilogue) epilogue->Run(operands);
+          kernels::Epilogue to = epilogue;
+          to.output.data = data[result];
+          if (result > 1) to.residual.data = data[1];
+          kernels::FinishAll(
+              int8 ? kernels::Finishing::OfIntegers(scales.data(), source_step,
+                                                    bias.data(), to)
+                   : kernels::Finishing::OfFloats(bias.data(), to),
+              static_cast<const kernels::Word*>(data[sums]), rows, channels);
           return absl::OkStatus();
         },
         scratch_bytes);

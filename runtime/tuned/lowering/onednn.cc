@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/match.h"
 #include "graft/ir/status.h"
+#include "graft/runtime/kernels/parallel.h"
 #include "oneapi/dnnl/dnnl.hpp"
 
 namespace graft::tuned {
@@ -32,30 +35,38 @@ dnnl::stream& ThisThreadsStream() {
   return stream;
 }
 
+void Execute(const dnnl::primitive& primitive, const Arguments& arguments) {
+  primitive.execute(ThisThreadsStream(), arguments);
+  ThisThreadsStream().wait();
+}
+
 Descriptor Describe(const Geometry& geometry, DataType type) {
   return {Extents(geometry.sizes.begin(), geometry.sizes.end()), type,
           Extents(geometry.strides.begin(), geometry.strides.end())};
 }
 
-Descriptor DescribeChannelsLast(const Format& format) {
-  const Geometry& geometry = format.geometry;
+Descriptor DescribeChannelsLast(const Geometry& geometry, DataType type) {
   return Describe(
-      Geometry::Dense(geometry.sizes, WithInnermost(geometry.rank(), 1)),
-      format.is_float()                            ? DataType::f32
-      : format.element == kernels::Element::kUint8 ? DataType::u8
-                                                   : DataType::s8);
+      Geometry::Dense(geometry.sizes, WithInnermost(geometry.rank(), 1)), type);
 }
 
-template <typename T>
-dnnl::memory VectorOf(const std::vector<T>& values) {
-  const dnnl::memory memory(
-      {{std::ssize(values)},
-       std::is_same_v<T, float> ? DataType::f32 : DataType::s32,
-       dnnl::memory::format_tag::a},
-      Cpu());
-  std::copy(values.begin(), values.end(),
-            static_cast<T*>(memory.get_data_handle()));
-  return memory;
+DataType TypeOf(kernels::Element element) {
+  switch (element) {
+    case kernels::Element::kBfloat16:
+      return DataType::bf16;
+    case kernels::Element::kUint8:
+      return DataType::u8;
+    case kernels::Element::kInt8:
+      return DataType::s8;
+    case kernels::Element::kFloat:
+      break;
+  }
+  return DataType::f32;
+}
+
+bool Has(dnnl::cpu_isa isa) {
+  const auto bits = static_cast<unsigned>(isa);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) == bits;
 }
 
 dnnl::primitive_attr BaseAttributes() {
@@ -73,17 +84,56 @@ absl::Status CheckIsFast(const dnnl::primitive_desc& primitive) {
   return absl::OkStatus();
 }
 
+// oneDNN divides a primitive's work among the threads that there are when it is
+// made. A call that cannot have that many runs a twin, made for one.
+class Primitive {
+ public:
+  // `describe` is given the weights' layout, or nothing if it may choose one.
+  using Describer =
+      std::function<dnnl::primitive_desc(const std::optional<Descriptor>&)>;
+
+  explicit Primitive(Describer describe) : describe_(std::move(describe)) {
+    const kernels::FullTeam team;
+    threads_ = team.size();
+    description_ = describe_(std::nullopt);
+    if (description_) primitive_ = dnnl::primitive(description_);
+  }
+
+  const dnnl::primitive_desc& description() const { return description_; }
+
+  void Run(Arguments arguments, void* scratch) const {
+    if (const kernels::FullTeam team(threads_); team.size() == threads_) {
+      if (scratch != nullptr) {
+        arguments[DNNL_ARG_SCRATCHPAD] = {description_.scratchpad_desc(), Cpu(),
+                                          scratch};
+      }
+      return Execute(primitive_, arguments);
+    }
+    const kernels::FullTeam alone(1);
+    // oneDNN keeps it in a cache.
+    const dnnl::primitive_desc twin = describe_(description_.weights_desc(0));
+    arguments[DNNL_ARG_SCRATCHPAD] = {twin.scratchpad_desc(), Cpu()};
+    Execute(dnnl::primitive(twin), arguments);
+  }
+
+ private:
+  const Describer describe_;
+  int threads_ = 1;
+  dnnl::primitive_desc description_;
+  dnnl::primitive primitive_;
+};
+
 // `owner` keeps `constants` alive.
-OneDnnKernel KernelOf(const dnnl::primitive_desc& description,
+OneDnnKernel KernelOf(std::shared_ptr<const Primitive> primitive,
                       Arguments constants, std::shared_ptr<const void> owner) {
+  const dnnl::primitive_desc& description = primitive->description();
   return {.implementation = description.impl_info_str(),
           .scratch_bytes = description.scratchpad_desc().get_size(),
-          .run = [primitive = dnnl::primitive(description),
-                  constants = std::move(constants), owner = std::move(owner),
+          .run = [constants = std::move(constants), owner = std::move(owner),
                   first_type = description.src_desc(0),
                   second_type = description.weights_desc(0),
                   output_type = description.dst_desc(0),
-                  scratch_type = description.scratchpad_desc()](
+                  primitive = std::move(primitive)](
                      void* first, void* second, void* output, void* scratch) {
             Arguments arguments = constants;
             arguments[DNNL_ARG_SRC] = {first_type, Cpu(), first};
@@ -91,51 +141,8 @@ OneDnnKernel KernelOf(const dnnl::primitive_desc& description,
             if (second != nullptr) {
               arguments[DNNL_ARG_WEIGHTS] = {second_type, Cpu(), second};
             }
-            if (scratch != nullptr) {
-              arguments[DNNL_ARG_SCRATCHPAD] = {scratch_type, Cpu(), scratch};
-            }
-            primitive.execute(ThisThreadsStream(), arguments);
-            ThisThreadsStream().wait();
+            primitive->Run(std::move(arguments), scratch);
           }};
-}
-
-// Sets up dequantization, the epilogue and requantization.
-void AddIntegerArithmetic(const Layer& layer, const Format& source,
-                          const Format& output, const IntegerEpilogue& epilogue,
-                          dnnl::primitive_attr& attributes,
-                          Arguments& constants) {
-  const auto add = [&](int argument, const kernels::Quantization& meaning) {
-    attributes.set_scales_mask(argument, 0);
-    constants[DNNL_ARG_ATTR_SCALES | argument] =
-        VectorOf<float>({meaning.scale});
-    if (meaning.zero_point == 0) return;
-    attributes.set_zero_points_mask(argument, 0);
-    constants[DNNL_ARG_ATTR_ZERO_POINTS | argument] =
-        VectorOf<int32_t>({meaning.zero_point});
-  };
-  add(DNNL_ARG_SRC, source.quantization);
-  attributes.set_scales_mask(DNNL_ARG_WEIGHTS, layer.groups > 1 ? 0b11 : 0b1);
-  constants[DNNL_ARG_ATTR_SCALES | DNNL_ARG_WEIGHTS] =
-      VectorOf(*IntegerScales(layer));
-  if (output.is_float()) return;
-
-  const kernels::Quantization& meaning = output.quantization;
-  add(DNNL_ARG_DST, meaning);
-  dnnl::post_ops post_ops;
-  if (epilogue.residual) {
-    post_ops.append_sum(epilogue.residual->scale,
-                        epilogue.residual->zero_point);
-  }
-  const auto bounded = [&](float bound) {
-    return std::clamp(
-        bound,
-        static_cast<float>(meaning.min - meaning.zero_point) * meaning.scale,
-        static_cast<float>(meaning.max - meaning.zero_point) * meaning.scale);
-  };
-  post_ops.append_eltwise(dnnl::algorithm::eltwise_clip,
-                          bounded(epilogue.clamp.min),
-                          bounded(epilogue.clamp.max));
-  attributes.set_post_ops(post_ops);
 }
 
 std::shared_ptr<const dnnl::memory> PackedWeights(const Layer& layer,
@@ -150,22 +157,16 @@ std::shared_ptr<const dnnl::memory> PackedWeights(const Layer& layer,
                                        : layer.weight.values.contiguous();
         dnnl::memory from(plain, Cpu(), weights.data_ptr());
         auto to = std::make_shared<dnnl::memory>(packed, Cpu());
-        dnnl::reorder(from, *to).execute(ThisThreadsStream(), from, *to);
-        ThisThreadsStream().wait();
+        const kernels::FullTeam team;
+        Execute(dnnl::reorder(from, *to),
+                {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, *to}});
         return WeightCache::Packed{to, packed.get_size()};
       });
 }
 
 }  // namespace
 
-bool HasIntegerDotProducts() {
-  const auto has = [](dnnl::cpu_isa isa) {
-    const auto bits = static_cast<unsigned>(isa);
-    return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & bits) ==
-           bits;
-  };
-  return has(dnnl::cpu_isa::avx2_vnni) || has(dnnl::cpu_isa::avx512_core_vnni);
-}
+bool HasMatrixUnit() { return Has(dnnl::cpu_isa::avx512_core_amx); }
 
 bool IsExactOnIntegers(const Layer& layer, const Format& source) {
   constexpr int64_t kLargestLevel = 255;
@@ -178,7 +179,8 @@ bool IsExactOnIntegers(const Layer& layer, const Format& source) {
     return false;
   }
   // For a signed source it would halve the weights instead.
-  return HasIntegerDotProducts() ||
+  return Has(dnnl::cpu_isa::avx2_vnni) ||
+         Has(dnnl::cpu_isa::avx512_core_vnni) ||
          (source.element == kernels::Element::kUint8 &&
           2 * largest_weight *
                   std::max(source.quantization.max,
@@ -188,8 +190,7 @@ bool IsExactOnIntegers(const Layer& layer, const Format& source) {
 
 absl::StatusOr<OneDnnKernel> OneDnnLayer(const Layer& layer,
                                          const Format& source,
-                                         const Format& output,
-                                         const IntegerEpilogue& epilogue,
+                                         const Geometry& output,
                                          WeightCache& cache) {
   Dims sizes = {layer.out_channels() / layer.groups,
                 source.geometry.sizes[1] / layer.groups};
@@ -206,48 +207,63 @@ absl::StatusOr<OneDnnKernel> OneDnnLayer(const Layer& layer,
     before.push_back(slide.pad_before);
     after.push_back(slide.pad_after);
   }
+  const bool integer = kernels::IsInteger(source.element);
+  const DataType source_type = TypeOf(source.element);
   const Descriptor plain =
       Describe(Geometry::Dense(sizes, RowMajor(std::ssize(sizes))),
-               source.is_float() ? DataType::f32 : DataType::s8);
-  const Descriptor any(plain.get_dims(), plain.get_data_type(),
+               integer ? DataType::s8 : DataType::f32);
+  const Descriptor any(plain.get_dims(), integer ? DataType::s8 : source_type,
                        dnnl::memory::format_tag::any);
 
   dnnl::primitive_attr attributes = BaseAttributes();
   Arguments constants;
-  Descriptor bias;
-  if (!layer.bias.empty()) {
-    bias = (constants[DNNL_ARG_BIAS] = VectorOf(layer.bias)).get_desc();
+  if (integer && source.quantization.zero_point != 0) {
+    attributes.set_zero_points_mask(DNNL_ARG_SRC, 0);
+    const dnnl::memory zero_point(
+        {{1}, DataType::s32, dnnl::memory::format_tag::a}, Cpu());
+    *static_cast<int32_t*>(zero_point.get_data_handle()) =
+        source.quantization.zero_point;
+    constants[DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC] = zero_point;
   }
-  if (!source.is_float()) {
-    AddIntegerArithmetic(layer, source, output, epilogue, attributes,
-                         constants);
-  }
-  const auto describe = [&]<typename Primitive>(dnnl::algorithm algorithm) {
-    return dnnl::primitive_desc(typename Primitive::primitive_desc(
-        Cpu(), dnnl::prop_kind::forward_inference, algorithm,
-        DescribeChannelsLast(source), any, bias, DescribeChannelsLast(output),
-        strides, gaps, before, after, attributes, /*allow_empty=*/true));
-  };
-  const dnnl::primitive_desc description =
-      layer.transposed ? describe.operator()<dnnl::deconvolution_forward>(
-                             dnnl::algorithm::deconvolution_direct)
-                       : describe.operator()<dnnl::convolution_forward>(
-                             dnnl::algorithm::convolution_direct);
-  ABSL_RETURN_IF_ERROR(CheckIsFast(description));
-  std::shared_ptr<const dnnl::memory> weights =
-      PackedWeights(layer, plain, description.weights_desc(0), cache);
+  auto primitive = std::make_shared<const Primitive>(
+      [=, transposed = layer.transposed,
+       from = DescribeChannelsLast(source.geometry, source_type),
+       to = DescribeChannelsLast(output,
+                                 integer ? DataType::s32 : DataType::f32)](
+          const std::optional<Descriptor>& weights) {
+        const auto describe = [&]<typename Kind>(dnnl::algorithm algorithm) {
+          return dnnl::primitive_desc(typename Kind::primitive_desc(
+              Cpu(), dnnl::prop_kind::forward_inference, algorithm, from,
+              weights.value_or(any), to, strides, gaps, before, after,
+              attributes, /*allow_empty=*/!weights));
+        };
+        return transposed
+                   ? describe.template operator()<dnnl::deconvolution_forward>(
+                         dnnl::algorithm::deconvolution_direct)
+                   : describe.template operator()<dnnl::convolution_forward>(
+                         dnnl::algorithm::convolution_direct);
+      });
+  ABSL_RETURN_IF_ERROR(CheckIsFast(primitive->description()));
+  std::shared_ptr<const dnnl::memory> weights = PackedWeights(
+      layer, plain, primitive->description().weights_desc(0), cache);
   constants[DNNL_ARG_WEIGHTS] = *weights;
-  return KernelOf(description, std::move(constants), std::move(weights));
+  return KernelOf(std::move(primitive), std::move(constants),
+                  std::move(weights));
 }
 
 absl::StatusOr<OneDnnKernel> OneDnnMatmul(const Geometry& left,
                                           const Geometry& right,
                                           const Geometry& output) {
-  const dnnl::matmul::primitive_desc description(
-      Cpu(), Describe(left, DataType::f32), Describe(right, DataType::f32),
-      Describe(output, DataType::f32), BaseAttributes(), /*allow_empty=*/true);
-  ABSL_RETURN_IF_ERROR(CheckIsFast(description));
-  return KernelOf(description, {}, nullptr);
+  auto primitive = std::make_shared<const Primitive>(
+      [=](const std::optional<Descriptor>& chosen) {
+        return dnnl::matmul::primitive_desc(
+            Cpu(), Describe(left, DataType::f32),
+            Describe(right, DataType::f32), Describe(output, DataType::f32),
+            BaseAttributes(),
+            /*allow_empty=*/!chosen);
+      });
+  ABSL_RETURN_IF_ERROR(CheckIsFast(primitive->description()));
+  return KernelOf(std::move(primitive), {}, nullptr);
 }
 
 }  // namespace graft::tuned

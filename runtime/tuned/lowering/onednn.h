@@ -22,29 +22,20 @@ struct OneDnnKernel {
       run;
 };
 
-// True if this processor sums products of 8-bit integers in 32 bits: with VNNI
-// or AMX.
-bool HasIntegerDotProducts();
+// True if this processor has AMX, which graft's own kernels do not use.
+bool HasMatrixUnit();
 
 // False if oneDNN, on this processor, might saturate on `source` and these
 // weights. Without VNNI it sums pairs of products in 16 bits.
 bool IsExactOnIntegers(const Layer& layer, const Format& source);
 
-// What a layer on integers does before it stores its result. One on floats does
-// none of it, since oneDNN's clamp turns NaN into a number.
-struct IntegerEpilogue {
-  // If set, the output holds integers of this meaning, which are added.
-  std::optional<kernels::Quantization> residual = {};
-  kernels::Activation clamp = {};
-};
-
-// `source` and `output` are dense and channels-last, with a batch axis; a
-// linear layer's are [1, features, rows]. The arithmetic is on integers if the
-// source is. These two fail where oneDNN has no kernel but its slow reference.
+// The sums of a layer's products, without its scales and bias: int32 if the
+// source has integers, and float32 otherwise. `source` and `output` are dense
+// and channels-last, with a batch axis; a linear layer's are [1, features,
+// rows]. These two fail where oneDNN has no kernel but its slow reference.
 absl::StatusOr<OneDnnKernel> OneDnnLayer(const Layer& layer,
                                          const Format& source,
-                                         const Format& output,
-                                         const IntegerEpilogue& epilogue,
+                                         const Geometry& output,
                                          WeightCache& cache);
 absl::StatusOr<OneDnnKernel> OneDnnMatmul(const Geometry& left,
                                           const Geometry& right,

@@ -45,9 +45,10 @@ PlanStep DescribeReorder(const Operation* owner) {
 
 Format Place::format() const {
   return {.geometry = geometry,
-          .element = dtype == at::kByte   ? kernels::Element::kUint8
-                     : dtype == at::kChar ? kernels::Element::kInt8
-                                          : kernels::Element::kFloat,
+          .element = dtype == at::kByte       ? kernels::Element::kUint8
+                     : dtype == at::kChar     ? kernels::Element::kInt8
+                     : dtype == at::kBFloat16 ? kernels::Element::kBfloat16
+                                              : kernels::Element::kFloat,
           .quantization = quantization.value_or(kernels::Quantization())};
 }
 

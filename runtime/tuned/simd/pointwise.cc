@@ -11,6 +11,7 @@
 #define HWY_TARGET_INCLUDE "runtime/tuned/simd/pointwise.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 // Only after foreach_target.h:
+#include "graft/runtime/kernels/dot_products-inl.h"
 #include "graft/runtime/kernels/quantization-inl.h"
 #include "hwy/highway.h"
 
@@ -100,6 +101,35 @@ namespace simd = kernels::HWY_NAMESPACE;
 using simd::Floats;
 using simd::kF32;
 
+// Fills `buffer` with read(elements, count), for each vector of `patch`.
+template <typename T, typename Read>
+HWY_INLINE void Decode(const Patch& patch, float* buffer, const Read& read) {
+  T gathered[kTileSize];
+  if (!patch.is_contiguous()) Gather(patch, gathered);
+  const T* from =
+      patch.is_contiguous() ? reinterpret_cast<T*>(patch.first) : gathered;
+  simd::ForEachVector(patch.rows * patch.columns,
+                      [&](int64_t i, int64_t count) GRAFT_INLINE_LAMBDA {
+                        hn::Store(read(from + i, count), kF32, buffer + i);
+                      });
+}
+
+// Fills `patch` with round(vector), a vector of `d`, for each one of `floats`.
+template <typename D, typename Round>
+HWY_INLINE void Encode(const float* floats, D d, const Patch& patch,
+                       const Round& round) {
+  using T = hn::TFromD<D>;
+  T rounded[kTileSize];
+  T* to = patch.is_contiguous() ? reinterpret_cast<T*>(patch.first) : rounded;
+  simd::ForEachVector(patch.rows * patch.columns,
+                      [&](int64_t i, int64_t count) GRAFT_INLINE_LAMBDA {
+                        simd::StoreFirst(
+                            round(simd::LoadFirst(kF32, floats + i, count)), d,
+                            to + i, count);
+                      });
+  if (!patch.is_contiguous()) Scatter(rounded, patch);
+}
+
 // The floats of a tile, where they lie or else in `buffer`.
 const float* Load(const Format& format, void* data, const Tile& tile,
                   float* buffer) {
@@ -107,39 +137,36 @@ const float* Load(const Format& format, void* data, const Tile& tile,
   if (format.is_float()) {
     if (patch.is_contiguous()) return patch.floats();
     Gather(patch, buffer);
-    return buffer;
+  } else if (format.element == kernels::Element::kBfloat16) {
+    Decode<hwy::bfloat16_t>(
+        patch, buffer,
+        [](const hwy::bfloat16_t* from, int64_t count)
+            GRAFT_INLINE_LAMBDA { return simd::LoadAsFloats(from, count); });
+  } else {
+    const simd::LevelReader levels(format.element, format.quantization);
+    const Floats step = hn::Set(kF32, format.quantization.step());
+    Decode<uint8_t>(
+        patch, buffer,
+        [&](const uint8_t* from, int64_t count) GRAFT_INLINE_LAMBDA {
+          return hn::Mul(hn::ConvertTo(kF32, levels(from, count)), step);
+        });
   }
-  uint8_t gathered[kTileSize];
-  if (!patch.is_contiguous()) Gather(patch, gathered);
-  const uint8_t* bytes = patch.is_contiguous() ? patch.first : gathered;
-  const simd::LevelReader levels(format.element, format.quantization);
-  const Floats scale = hn::Set(kF32, format.quantization.scale);
-  simd::ForEachVector(
-      tile.size(), [&](int64_t i, int64_t count) GRAFT_INLINE_LAMBDA {
-        hn::Store(hn::Mul(hn::ConvertTo(kF32, levels(bytes + i, count)), scale),
-                  kF32, buffer + i);
-      });
   return buffer;
 }
 
 void Store(const float* floats, const Format& format, const Patch& patch) {
   if (format.is_float()) {
     if (floats != patch.floats()) Scatter(floats, patch);
-    return;
+  } else if (format.element == kernels::Element::kBfloat16) {
+    Encode(floats, simd::kBf16, patch,
+           [](Floats x) GRAFT_INLINE_LAMBDA { return simd::ToBfloat16(x); });
+  } else {
+    const simd::Quantizer quantize(format.quantization,
+                                   format.quantization.zero_point);
+    Encode(floats, simd::kU8, patch, [&](Floats x) GRAFT_INLINE_LAMBDA {
+      return simd::LowBytes(quantize(x));
+    });
   }
-  uint8_t rounded[kTileSize];
-  uint8_t* bytes = patch.is_contiguous() ? patch.first : rounded;
-  const simd::Quantizer quantize(format.quantization,
-                                 format.quantization.zero_point);
-  simd::ForEachVector(patch.rows * patch.columns,
-                      [&](int64_t i, int64_t count) GRAFT_INLINE_LAMBDA {
-                        const auto words = hn::BitCast(
-                            hn::RebindToUnsigned<simd::FloatTag>(),
-                            quantize(simd::LoadFirst(kF32, floats + i, count)));
-                        simd::StoreFirst(hn::TruncateTo(simd::kU8, words),
-                                         simd::kU8, bytes + i, count);
-                      });
-  if (!patch.is_contiguous()) Scatter(rounded, patch);
 }
 
 // `other` is null unless the stage has an input.
@@ -191,9 +218,9 @@ void Apply(const Stage& stage, const float* from, const float* other,
       });
     case kActivation:
       return simd::WithActivation(
-          stage.activation, [&](auto activate) GRAFT_INLINE_LAMBDA {
+          stage.activation, [&](const auto& activate) GRAFT_INLINE_LAMBDA {
             map([&](Floats x, Floats)
-                    GRAFT_INLINE_LAMBDA { return activate(kF32, x); });
+                    GRAFT_INLINE_LAMBDA { return activate(x); });
           });
   }
 }

@@ -1,3 +1,5 @@
+#include <ATen/ops/arange.h>
+
 #include <string>
 
 #include "absl/algorithm/container.h"
@@ -102,6 +104,60 @@ TEST(Int8Test, ExtremeValuesDoNotSaturate) {
         absl::Substitute(kResidualLayer, "u8[1,32,12,12]", weight, "extreme",
                          call, Parameters(0.02, 0), Parameters(1.0, 0)),
         {Noise({1, 32, 12, 12}, at::kByte).fill_(255)});
+  }
+}
+
+// A 3-D convolution goes to oneDNN, as any large layer does beside AMX.
+TEST(Int8Test, OneDnnGivesTheSameIntegers) {
+  for (const int zero_point : {0, 117}) {
+    const auto run = [&](const char* input, const char* weight,
+                         const char* call) {
+      const Model model = MakeModel(
+          absl::Substitute(kResidualLayer, input, weight, "narrow", call,
+                           Parameters(0.02, zero_point), Parameters(0.05, 9)));
+      const Engine engine = Engine::Create(model).value();
+      const Values inputs = MakeInputs(model);
+      EXPECT_EQ(IntegerSteps(engine.Describe(inputs).value()), 1);
+      return engine.Run(inputs).value()[0].toTensor().flatten();
+    };
+    EXPECT_TRUE(run("u8[2,32,1,30,31]", "32,32,1,3,3",
+                    "conv3d(%x, %w, %b, padding=[0, 1, 1])")
+                    .equal(run("u8[2,32,30,31]", "32,32,3,3",
+                               "conv2d(%x, %w, %b, padding=1)")));
+  }
+}
+
+// 0.5 * 255 is a tie only if the scale is inverted before it is rounded.
+TEST(Int8Test, TiesRoundAsInTheInterpreter) {
+  for (const int steps : {255, 3, 7, 49, 1000}) {
+    for (const char* before : {"aten.relu(%x)", "aten.max_pool2d(%x, 1)"}) {
+      const Model model = MakeModel(absl::StrFormat(R"(graph(%%x) {
+        %%y = %s
+        %%q = quantized_decomposed.quantize_per_tensor(%%y, %.17g, 0, 0, 255, u8)
+        return %%q
+      })",
+                                                    before, 1.0 / steps));
+      const at::Tensor halves =
+          at::arange(512, at::kFloat).div(2 * steps).view({1, 32, 4, 4});
+      EXPECT_THAT(Kernels(ExpectAgreement(model, {.inputs = {halves}})),
+                  ::testing::Not(::testing::Contains("libtorch")));
+    }
+  }
+}
+
+TEST(Int8Test, ARangeLooksThroughPaddingWithZeros) {
+  for (const auto& [padding, steps] :
+       {std::pair("[0, 1]", 1), std::pair("[0, -9]", 2),
+        std::pair("[0, 1], 9.0", 2)}) {
+    const Plan plan = ExpectAgreement(absl::Substitute(R"(graph(%x: f32[3,4]) {
+      %flat = aten.view(%x, [12])
+      %padded = aten.constant_pad_nd(%flat, $0)
+      %s, %z = quantized_decomposed.choose_qparams.tensor(%padded, 0, 255, 1e-7, u8)
+      return %s, %z
+    })",
+                                                       padding),
+                                      {.tolerance = 0});
+    EXPECT_EQ(Kernels(plan).size(), steps) << plan.ToString();
   }
 }
 

@@ -148,9 +148,9 @@ absl::StatusOr<kernels::Quantization> ReadQuantization(const Call& call,
     return Decline("its integers do not have 8 bits");
   }
   const int32_t lowest = dtype == at::kByte ? 0 : -128;
-  ABSL_ASSIGN_OR_RETURN(const float scale, AsFloat(call.Number("scale")));
+  ABSL_ASSIGN_OR_RETURN(const double scale, call.Number("scale"));
   ABSL_ASSIGN_OR_RETURN(const double zero_point, call.Number("zero_point"));
-  if (!std::isnormal(scale) || scale < 0 ||
+  if (!std::isnormal(static_cast<float>(scale)) || scale < 0 ||
       !(zero_point >= lowest && zero_point <= lowest + 255)) {
     return Decline("its scale or zero point is out of range");
   }

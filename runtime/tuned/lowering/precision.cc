@@ -1,0 +1,58 @@
+#include "graft/runtime/tuned/lowering/precision.h"
+
+#include <ranges>
+#include <vector>
+
+#include "graft/runtime/tuned/lowering/layer_kernel.h"
+
+namespace graft::tuned {
+namespace {
+
+bool IsMaximum(const Operation& operation) {
+  const auto* pooling = operation.As<Pooling>();
+  return pooling != nullptr && pooling->windows.maximum;
+}
+
+// Whether rounding its first input beforehand would change nothing.
+bool RoundsItsSource(const Dataflow& dataflow, const Operation& operation) {
+  if (const auto* layer = operation.As<Layer>()) {
+    return layer->bfloat16 && !layer->gate_input;
+  }
+  return IsMaximum(operation) &&
+         dataflow.arrays[operation.outputs.front()].dtype == at::kBFloat16;
+}
+
+}  // namespace
+
+void UseBfloat16(Dataflow& dataflow, bool allow_winograd) {
+  std::vector<bool> needs_floats;
+  for (const Array& array : dataflow.arrays) {
+    needs_floats.push_back(array.escapes || array.dtype != at::kFloat);
+  }
+  for (Operation& operation : std::views::reverse(dataflow.operations)) {
+    auto* layer = operation.As<Layer>();
+    if (layer != nullptr) {
+      layer->bfloat16 =
+          GainsByBfloat16(*layer, operation.inputs.front(), allow_winograd);
+    }
+    if ((layer != nullptr || IsMaximum(operation)) &&
+        !needs_floats[operation.outputs.front()]) {
+      dataflow.arrays[operation.outputs.front()].dtype = at::kBFloat16;
+    }
+    for (const Operand& input : operation.inputs) {
+      if (&input != &operation.inputs.front() ||
+          !RoundsItsSource(dataflow, operation)) {
+        needs_floats[input.array] = true;
+      }
+    }
+  }
+  // Memory bounds a depthwise layer, so it gains only if it reads less.
+  for (Operation& operation : dataflow.operations) {
+    auto* layer = operation.As<Layer>();
+    if (layer == nullptr || !IsDepthwise(*layer)) continue;
+    layer->bfloat16 &=
+        dataflow.arrays[operation.inputs.front().array].dtype == at::kBFloat16;
+  }
+}
+
+}  // namespace graft::tuned

@@ -1,0 +1,15 @@
+#ifndef GRAFT_RUNTIME_TUNED_LOWERING_PRECISION_H_
+#define GRAFT_RUNTIME_TUNED_LOWERING_PRECISION_H_
+
+#include "graft/runtime/tuned/dataflow/dataflow.h"
+
+namespace graft::tuned {
+
+// Gives bfloat16 products to the float layers that they make faster, and stores
+// in bfloat16 the arrays that only such products read. That rounds nothing that
+// would not be rounded anyway: a residual, say, stays in float32.
+void UseBfloat16(Dataflow& dataflow, bool allow_winograd);
+
+}  // namespace graft::tuned
+
+#endif  // GRAFT_RUNTIME_TUNED_LOWERING_PRECISION_H_

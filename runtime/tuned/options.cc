@@ -1,0 +1,12 @@
+#include "graft/runtime/tuned/options.h"
+
+#include "graft/runtime/kernels/dot_products.h"
+
+namespace graft {
+
+bool ProcessorSupports(Precision precision) {
+  return precision == Precision::kFloat32 ||
+         kernels::AvailableDotProducts().bfloat16;
+}
+
+}  // namespace graft
