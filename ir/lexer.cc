@@ -180,7 +180,7 @@ Token Lexer::Scan() {
   return token(kError, absl::StrCat("unexpected byte ",
                                     absl::CHexEscape(rest_.substr(0, 1)),
                                     "; outside strings and comments, the text "
-                                    "must be ASCII"));
+                                    "must be ASCII, in a file saved as UTF-8"));
 }
 
 std::string Quote(absl::string_view text) {

@@ -81,6 +81,10 @@ absl::StatusOr<Graph> LoadExported(const std::string& path, Part part) {
     return absl::InvalidArgumentError(
         path + ": is TorchScript; save a pattern with torch.export.save");
   }
+  if (kind == FileKind::kUnknown) {
+    return absl::InvalidArgumentError(
+        path + ": is neither a .pt2 nor graph text in UTF-8");
+  }
   ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path));
   RestoreDictionary(TrailingOutputKeys(model), model.graph());
   ForgetExample(part, model.graph());

@@ -8,8 +8,10 @@ export MKL_DYNAMIC=false
 # GoogleTest would write both reports to one file.
 unset XML_OUTPUT_FILE
 
+# A filter that selects no test must not pass.
 run() {
-  "$1" --gtest_filter="$2" --gtest_fail_if_no_test_selected
+  "$1" --gtest_filter="$2" | tee "$TEST_TMPDIR/log"
+  grep -q 'PASSED  \] [1-9]' "$TEST_TMPDIR/log"
 }
 
 OMP_DYNAMIC=true run runtime/tuned/tests/engine_test 'RandomGraphTest.*'
