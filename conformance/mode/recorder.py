@@ -11,7 +11,12 @@ from tools.regen_goldens.trial import Trial, step
 
 @step("mode")
 def mode(trial: Trial, action: Message) -> None:
-    trial.model.eager.train(action.train)
+    eager = trial.model.eager
+    kept = trial.state.setdefault("kept", {})
+    kept |= {name: eager.get_submodule(name).training for name in action.keep}
+    eager.train(action.train)
+    for name, training in kept.items():
+        eager.get_submodule(name).train(training)
     trial.model.subject = None
 
 

@@ -19,14 +19,31 @@
 namespace graft {
 namespace {
 
+bool IsModeFlag(const Node* node) {
+  return node->kind() == NodeKind::kGetAttr &&
+         (node->target() == "training" ||
+          absl::EndsWith(node->target(), ".training"));
+}
+
 // Scripted code asks its module for the mode. Exported, traced and frozen code
 // has the answer written in.
 bool AsksForMode(const Method& method) {
-  return absl::c_any_of(method.graph.AllNodes(), [](const Node* node) {
-    return node->kind() == NodeKind::kGetAttr &&
-           (node->target() == "training" ||
-            absl::EndsWith(node->target(), ".training"));
-  });
+  return absl::c_any_of(method.graph.AllNodes(), IsModeFlag);
+}
+
+// Writes the present answer into the layers in `keep`, for good.
+void AnswerForKeptLayers(absl::Span<const std::string> keep, Graph& graph) {
+  const auto is_kept = [&](const Node& user) {
+    return absl::c_any_of(keep, [&](const std::string& selector) {
+      return SelectsLayer(selector, user.label());
+    });
+  };
+  for (const Node* node : graph.AllNodes()) {
+    if (!IsModeFlag(node)) continue;
+    const c10::IValue* flag = AttributeValue(*node->result());
+    if (flag == nullptr || !flag->isBool()) continue;
+    graph.ReplaceUsesIf(node->result(), flag->toBool(), is_kept);
+  }
 }
 
 // The graph of a TorchScript method holds only the attributes that it reads,
@@ -75,6 +92,7 @@ absl::StatusOr<std::vector<Graph>> SwitchedGraphs(Mode mode, const Model& model,
   std::vector<Graph> graphs;
   for (const Method& method : model.methods()) {
     graphs.push_back(method.graph.Clone());
+    AnswerForKeptLayers(options.keep, graphs.back());
     if (lacks_counters) {
       ABSL_RETURN_IF_ERROR(AddCounters(model, graphs.back()));
     }
@@ -110,7 +128,7 @@ absl::StatusOr<ModeReport> SetMode(Mode mode, Model& model,
   Exchange(graphs, model);
   if (model.format() != Format::kTorchScript) return report;
   const absl::StatusOr<int> flags =
-      SetScriptTraining(model, mode == Mode::kTrain, options.keep);
+      SetScriptTraining(model, mode == Mode::kTrain);
   if (!flags.ok()) {
     Exchange(graphs, model);
     return flags.status();

@@ -1,7 +1,5 @@
 #include "graft/model/torchscript/script_module.h"
 
-#include <algorithm>
-#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -15,21 +13,12 @@
 namespace graft {
 namespace {
 
-// The modules whose `training` attribute is not `training`, but for those at
-// or below the paths in `keep`.
-std::vector<ScriptObject> InOtherMode(const ScriptObject& root, bool training,
-                                      absl::Span<const std::string> keep) {
-  std::vector<ScriptObject> kept;
-  for (const std::string& path : keep) {
-    if (const auto found = FindOwner(root, path + ".training")) {
-      std::ranges::copy(ModulesOf(found->first), std::back_inserter(kept));
-    }
-  }
+// The modules whose `training` attribute is not `training`.
+std::vector<ScriptObject> InOtherMode(const ScriptObject& root, bool training) {
   std::vector<ScriptObject> modules = ModulesOf(root);
   std::erase_if(modules, [&](const ScriptObject& module) {
     const c10::IValue flag = jit::Module(module).attr("training", training);
-    return !flag.isBool() || flag.toBool() == training ||
-           std::ranges::count(kept, module) > 0;
+    return !flag.isBool() || flag.toBool() == training;
   });
   return modules;
 }
@@ -82,14 +71,12 @@ std::vector<std::string> OfferedMembers(const Model& model) {
   return offers;
 }
 
-absl::StatusOr<int> SetScriptTraining(Model& model, bool training,
-                                      absl::Span<const std::string> keep) {
+absl::StatusOr<int> SetScriptTraining(Model& model, bool training) {
   ABSL_ASSIGN_OR_RETURN(const ScriptSource* source, ScriptSource::Of(model));
-  if (InOtherMode(source->module(), training, keep).empty()) return 0;
+  if (InOtherMode(source->module(), training).empty()) return 0;
   int changed = 0;
   ABSL_RETURN_IF_ERROR(EditAsModule(model, [&](jit::Module& module) {
-    for (const ScriptObject& other :
-         InOtherMode(module._ivalue(), training, keep)) {
+    for (const ScriptObject& other : InOtherMode(module._ivalue(), training)) {
       other->setAttr("training", training);
       ++changed;
     }

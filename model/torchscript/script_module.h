@@ -10,7 +10,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
 #include "graft/model/model.h"
 #include "graft/model/torchscript/storage.h"  // IWYU pragma: export
 
@@ -44,10 +43,8 @@ std::vector<std::string> OfferedMembers(const Model& model);
 // Sets the `training` attribute of each module of a TorchScript `model` that
 // has one, and returns how many changed. Scripted code reads that attribute;
 // traced and frozen code has the mode in its arguments, which SetMode() covers
-// as well. The submodules in `keep` stay as they are. If any changed, pointers
-// into the graphs are void.
-absl::StatusOr<int> SetScriptTraining(Model& model, bool training,
-                                      absl::Span<const std::string> keep = {});
+// as well. If any changed, pointers into the graphs are void.
+absl::StatusOr<int> SetScriptTraining(Model& model, bool training);
 
 }  // namespace graft
 
