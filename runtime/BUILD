@@ -45,6 +45,7 @@ graft_cc_library(
         "//model",
         "//model:libtorch_operator",
         "//model:python_number",
+        "//runtime/kernels:parallel",
         "//third_party:libtorch",
     ],
 )

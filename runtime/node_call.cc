@@ -1,5 +1,6 @@
 #include "graft/runtime/node_call.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/core/function_schema.h>
 #include <ATen/core/grad_mode.h>
@@ -16,6 +17,7 @@
 #include "graft/model/exceptions.h"
 #include "graft/model/libtorch_operator.h"
 #include "graft/runtime/builtin_kernels.h"
+#include "graft/runtime/kernels/parallel.h"
 
 namespace graft {
 namespace {
@@ -231,6 +233,7 @@ absl::StatusOr<NodeCall> NodeCall::Prepare(const Node& node,
 
 absl::Status NodeCall::Run(absl::Span<const c10::IValue> operands,
                            Stack& results, BlockRunner run_block) const {
+  const kernels::FullTeam team(at::get_num_threads());
   const Node& node = *prepared_->node;
   absl::Status status = CatchExceptions(
       [&] { return prepared_->Run(operands, results, run_block); });

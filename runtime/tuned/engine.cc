@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/log/absl_log.h"
 #include "graft/ir/status.h"
 #include "graft/model/call.h"
 #include "graft/model/constants.h"
@@ -245,6 +246,12 @@ class Engine::Impl {
 
 absl::StatusOr<Engine> Engine::Create(const Model& model,
                                       EngineOptions options) {
+  if (!ProcessorSupports(options.precision)) {
+    ABSL_LOG_FIRST_N(WARNING, 1)
+        << "this processor has no bfloat16 instructions, so models run in "
+           "float32";
+    options.precision = EnginePrecision::kFloat32;
+  }
   return CatchExceptions([&]() -> absl::StatusOr<Engine> {
     ABSL_ASSIGN_OR_RETURN(const Graph* graph, model.FindMethod(options.method));
     ABSL_ASSIGN_OR_RETURN(std::unique_ptr<tuned::MethodFacts> facts,

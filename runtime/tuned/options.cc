@@ -4,8 +4,8 @@
 
 namespace graft {
 
-bool ProcessorSupports(Precision precision) {
-  return precision == Precision::kFloat32 ||
+bool ProcessorSupports(EnginePrecision precision) {
+  return precision == EnginePrecision::kFloat32 ||
          kernels::AvailableDotProducts().bfloat16;
 }
 

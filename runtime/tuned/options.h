@@ -8,7 +8,7 @@
 namespace graft {
 
 // How convolutions and linear layers with float weights multiply.
-enum class Precision : uint8_t {
+enum class EnginePrecision : uint8_t {
   kFloat32,
   // Where it is faster, both factors are rounded to bfloat16. Sums, and every
   // other operator, stay in float32.
@@ -17,7 +17,7 @@ enum class Precision : uint8_t {
 
 // Whether this processor has the instructions that `precision` needs. If not,
 // an engine logs that once, and runs in float32.
-bool ProcessorSupports(Precision precision);
+bool ProcessorSupports(EnginePrecision precision);
 
 struct EngineOptions {
   std::string method = {};  // Empty for the main one.
@@ -32,7 +32,7 @@ struct EngineOptions {
   bool measure = false;
   // How many input shapes keep their plan; the least recently used one goes.
   size_t max_plans = 16;
-  Precision precision = Precision::kFloat32;
+  EnginePrecision precision = EnginePrecision::kFloat32;
 };
 
 }  // namespace graft

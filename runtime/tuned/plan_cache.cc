@@ -14,6 +14,7 @@
 #include "graft/runtime/tuned/dataflow/integers.h"
 #include "graft/runtime/tuned/dataflow/narrowing.h"
 #include "graft/runtime/tuned/lowering/lower.h"
+#include "graft/runtime/tuned/lowering/precision.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
@@ -110,6 +111,9 @@ absl::Status PlanCache::FillIn(const Node& start, Fetch fetch,
     Trace trace = TraceFrom(start, facts_, fetch, declined);
     stretch.boundary = std::move(trace.boundary);
     Optimize(trace.dataflow, options_.fuse);
+    if (options_.precision == EnginePrecision::kBfloat16) {
+      UseBfloat16(trace.dataflow, options_.winograd);
+    }
     const size_t declined_before = declined.size();
     std::optional<Program> program =
         Lower(trace.dataflow, options_, weights_, declined);

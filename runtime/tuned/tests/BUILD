@@ -7,10 +7,12 @@ graft_cc_test(
         "file_pages_test.cc",
         "int8_test.cc",
         "operators_test.cc",
+        "precision_test.cc",
         "random_graph_test.cc",
         "sweep_test.cc",
         "testing.cc",
         "testing.h",
+        "threads_test.cc",
     ],
     linkopts = ["-pthread"],
     deps = [
@@ -20,10 +22,14 @@ graft_cc_test(
         "//model:dispatcher_schemas",
         "//runtime:agreement",
         "//runtime:interpreter",
+        "//runtime/kernels:dot_products",
+        "//runtime/kernels:parallel",
         "//runtime/tuned:engine",
         "//runtime/tuned/dataflow",
         "//runtime/tuned/lowering:file_pages",
+        "//runtime/tuned/lowering:onednn",
         "//third_party:libtorch",
+        "//third_party:openmp",
     ],
 )
 

@@ -34,7 +34,7 @@ class PrecisionTest : public ::testing::Test {
     kernels::SetDotProductsForTest(std::nullopt);
   }
 
-  const bool native_ = ProcessorSupports(Precision::kBfloat16);
+  const bool native_ = ProcessorSupports(EnginePrecision::kBfloat16);
 };
 
 struct Outcome {
@@ -44,8 +44,8 @@ struct Outcome {
 
 Outcome RunInBfloat16(const Model& model, bool winograd = false) {
   const Engine engine =
-      Engine::Create(model,
-                     {.winograd = winograd, .precision = Precision::kBfloat16})
+      Engine::Create(model, {.winograd = winograd,
+                             .precision = EnginePrecision::kBfloat16})
           .value();
   const Values inputs = MakeInputs(model);
   return {engine.Run(inputs).value()[0].toTensor(),
@@ -164,10 +164,10 @@ TEST_F(PrecisionTest, WinogradInFloat32MayBeTheFaster) {
 
 TEST_F(PrecisionTest, WithoutTheInstructionsItIsFloat32) {
   kernels::SetDotProductsForTest({{}});
-  EXPECT_FALSE(ProcessorSupports(Precision::kBfloat16));
+  EXPECT_FALSE(ProcessorSupports(EnginePrecision::kBfloat16));
   const Plan plan =
       ExpectAgreement(absl::Substitute(kMobileBlock, "max_pool2d"),
-                      {.options = {.precision = Precision::kBfloat16}});
+                      {.options = {.precision = EnginePrecision::kBfloat16}});
   EXPECT_THAT(Types(plan), ::testing::Each("f32 -> f32"));
 }
 

@@ -12,7 +12,6 @@ graft_cc_library(
     visibility = ["//tools/graft:__pkg__"],
     deps = [
         "//freezing:freeze",
-        "//freezing/mode:model_mode",
         "//ir:text",
         "//model:dataset",
         "//model:model_file",

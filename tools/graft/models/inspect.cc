@@ -85,6 +85,7 @@ class Inspect : public Command {
   }
 
   absl::Status Run(Output output) override {
+    ABSL_ASSIGN_OR_RETURN(const EngineOptions options, engine_.options());
     ABSL_ASSIGN_OR_RETURN(const Model model, call_.Load());
     Summarize(model, output);
     // Either of these replaces the summary, so that the text can be piped.
@@ -99,7 +100,7 @@ class Inspect : public Command {
                                        : call_.FindInputs(model).status();
     }
     ABSL_ASSIGN_OR_RETURN(const Values inputs, call_.RequireInputs(model));
-    return InContext(call_.path, DescribePlan(model, inputs, output));
+    return InContext(call_.path, DescribePlan(model, inputs, options, output));
   }
 
  private:
@@ -122,10 +123,10 @@ class Inspect : public Command {
     CountOperators(graph, output);
   }
 
-  absl::Status DescribePlan(const Model& model, const Values& inputs,
-                            Output output) const {
-    ABSL_ASSIGN_OR_RETURN(const Engine engine,
-                          Engine::Create(model, engine_.options()));
+  static absl::Status DescribePlan(const Model& model, const Values& inputs,
+                                   const EngineOptions& options,
+                                   Output output) {
+    ABSL_ASSIGN_OR_RETURN(const Engine engine, Engine::Create(model, options));
     ABSL_ASSIGN_OR_RETURN(const Plan plan, engine.Describe(inputs));
     output.text += PrintableLines(plan.ToString());
     output.json["plan"] = PlanToJson(plan);

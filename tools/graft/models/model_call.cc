@@ -57,12 +57,31 @@ std::vector<Option> EngineFlags::Describe(std::vector<Option> first) {
       {{"--no-onednn", &no_onednn, "Use no tuned kernel"},
        {"--no-winograd", &no_winograd, "Convolve by the direct algorithm"},
        {"--measure", &measure,
-        "Choose each layer's kernel by timing the candidates"}});
+        "Choose each layer's kernel by timing the candidates"},
+       {.names = "--precision",
+        .target = &precision,
+        .help = "bf16 allows bfloat16 products with float32 sums, where they "
+                "are faster; f32 by default",
+        .choices = {"f32", "bf16"}}});
   return first;
 }
 
-EngineOptions EngineFlags::options() const {
-  return {.onednn = !no_onednn, .winograd = !no_winograd, .measure = measure};
+absl::StatusOr<EngineOptions> EngineFlags::options() const {
+  EngineOptions options = {
+      .onednn = !no_onednn, .winograd = !no_winograd, .measure = measure};
+  if (precision == "f32") return options;
+  if (no_onednn) {
+    return UsageError(
+        "--precision is for tuned kernels; leave --no-onednn out");
+  }
+  if (ProcessorSupports(EnginePrecision::kBfloat16)) {
+    options.precision = EnginePrecision::kBfloat16;
+  } else {
+    Warn(
+        "this processor has no bfloat16 instructions, so the model runs in "
+        "float32");
+  }
+  return options;
 }
 
 nlohmann::ordered_json PlanToJson(const Plan& plan) {
@@ -77,6 +96,7 @@ nlohmann::ordered_json PlanToJson(const Plan& plan) {
     item["layers"] = step.layers;
     item["in_place"] = step.in_place;
     item["int8"] = step.int8;
+    item["bf16"] = step.bfloat16;
     item["flops"] = step.flops;
     if (!step.reason.empty()) item["reason"] = step.reason;
     if (step.milliseconds > 0) item["ms"] = step.milliseconds;

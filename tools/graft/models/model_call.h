@@ -34,11 +34,13 @@ struct ModelCall {
 struct EngineFlags {
   // `first`, followed by the switches.
   std::vector<Option> Describe(std::vector<Option> first);
-  EngineOptions options() const;
+  // Warns if the processor lacks the precision.
+  absl::StatusOr<EngineOptions> options() const;
 
   bool no_onednn = false;
   bool no_winograd = false;
   bool measure = false;
+  std::string precision = "f32";
 };
 
 // A plan, for --json.

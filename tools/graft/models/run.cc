@@ -38,8 +38,13 @@ class Runner {
   }
 
   absl::Status Load() {
+    if (engine_name_ == "reference" && flags_.precision != "f32") {
+      return UsageError(
+          "--precision is the tuned engine's; leave --engine out");
+    }
+    ABSL_ASSIGN_OR_RETURN(const EngineOptions options, flags_.options());
     ABSL_ASSIGN_OR_RETURN(model_, call_.Load());
-    return InContext(call_.path, CreateEngine());
+    return InContext(call_.path, CreateEngine(options));
   }
 
   absl::StatusOr<Values> Inputs() const { return call_.RequireInputs(*model_); }
@@ -54,11 +59,11 @@ class Runner {
   }
 
  private:
-  absl::Status CreateEngine() {
+  absl::Status CreateEngine(const EngineOptions& options) {
     if (engine_name_ == "reference") {
       ABSL_ASSIGN_OR_RETURN(interpreter_, Interpreter::Create(*model_));
     } else {
-      ABSL_ASSIGN_OR_RETURN(engine_, Engine::Create(*model_, flags_.options()));
+      ABSL_ASSIGN_OR_RETURN(engine_, Engine::Create(*model_, options));
     }
     return absl::OkStatus();
   }
