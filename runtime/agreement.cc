@@ -336,8 +336,12 @@ absl::StatusOr<Agreement> CompareModels(const Model& expected,
       if (!agreement.ok()) break;
       std::vector<Difference> doubts =
           comparison.Beyond([&](const Difference& each) {
+            // A ReLU's zero has no size of its own, and hides a probe's moves.
+            const at::Tensor for_zeros = each.expected.eq(0).mul(
+                each.expected.abs().max().mul(HalfPrecisionUnit(each.dtype)));
             return ChannelScales(each.expected, only_varied)
-                .mul(share(each, kUnitsOfChannel));
+                .mul(share(each, kUnitsOfChannel))
+                .maximum(for_zeros);
           });
       DropWhatRoundingExplains(expected, inputs, times, only_varied, doubts);
       agreement = comparison.Verdict(doubts);

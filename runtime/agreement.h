@@ -50,7 +50,8 @@ Agreement CompareValues(absl::Span<const c10::IValue> expected,
 // than that share of the whole tensor's largest magnitude.
 //
 // By default it is 1e-4. For float16 and bfloat16 the default is 4 units in the
-// last place for a channel, and 16 for the whole tensor.
+// last place for a channel, and 16 for the whole tensor. In those dtypes a zero
+// may always differ by one unit of the whole tensor.
 absl::StatusOr<Agreement> CompareModels(
     const Model& expected, const Model& actual, const Values& inputs,
     std::optional<double> tolerance = std::nullopt);
