@@ -178,8 +178,8 @@ class LibTorchTrialRun : public TrialRun {
     const auto size = expression->EvaluateSize([&](const std::string& symbol) {
       // Different symbols mostly get different sizes.
       const int64_t step = absl::c_accumulate(symbol, 0U) % 4;
-      return std::optional<int64_t>(
-          (6 + 8 * (variant_ % 2) + 2 * step) * (variant_ < 2 ? 1 : 8));
+      return std::optional<int64_t>((6 + 8 * (variant_ % 2) + 2 * step) *
+                                    (variant_ < 2 ? 1 : 8));
     });
     if (!size || *size < 1 || *size > kMostElements) return CannotTry();
     return *size;

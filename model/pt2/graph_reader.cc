@@ -17,6 +17,7 @@
 #include "graft/model/constants.h"
 #include "graft/model/dispatcher_schemas.h"
 #include "graft/model/pt2/annotations.h"
+#include "graft/model/pt2/guards.h"
 #include "graft/model/pt2/higher_order.h"
 #include "graft/model/pt2/literals.h"
 #include "graft/model/pt2/value_reader.h"
@@ -31,46 +32,6 @@ const Json& ObjectOrEmpty(const Json& parent, absl::string_view key) {
   static const absl::NoDestructor<Json> kEmpty(Json::object());
   const Json* object = OptionalField(parent, key);
   return object == nullptr ? *kEmpty : *object;
-}
-
-// What a SymInt was in the export.
-int64_t ExportedNumber(const Json& sym_int) {
-  const Union number(sym_int);
-  return number.tag == "as_int"
-             ? Integer(number.value)
-             : HintOf(number.value).value_or(ExportedInput::kUnknown);
-}
-
-ExportedInput ReadExportedInput(const Json& meta) {
-  ExportedInput input;
-  for (const Json& size : Items(Field(meta, "sizes"))) {
-    input.sizes.push_back(ExportedNumber(size));
-  }
-  for (const Json& stride : Items(Field(meta, "strides"))) {
-    input.strides.push_back(ExportedNumber(stride));
-  }
-  if (const Json* offset = OptionalField(meta, "storage_offset")) {
-    input.offset = std::max<int64_t>(ExportedNumber(*offset), 0);
-  }
-  return input;
-}
-
-// An input's size that is an expression graft cannot read may have only the
-// value that it was exported with.
-absl::Status FixUnreadableSizes(const ExportedInput& exported,
-                                Definition& input) {
-  if (input.type.rank() != std::ssize(exported.sizes)) return absl::OkStatus();
-  for (size_t i = 0; Dim& dim : *input.type.shape) {
-    const int64_t size = exported.sizes[i++];
-    if (dim.is_static() || !dim.expression.empty()) continue;
-    if (size < 0) {
-      return absl::UnimplementedError(
-          absl::StrCat("graft cannot read a size of input ", Quoted(input.name),
-                       "; export the model with that dimension static"));
-    }
-    dim = Dim::Static(size);
-  }
-  return absl::OkStatus();
 }
 
 // A node as the archive has it, with the bodies that are still to be read.
@@ -183,7 +144,9 @@ class GraphReader {
     ExportedInput exported;
     if (meta != nullptr) {
       exported = ReadExportedInput(*meta);
-      ABSL_RETURN_IF_ERROR(FixUnreadableSizes(exported, definition));
+      ABSL_RETURN_IF_ERROR(
+          InContext("input " + Quoted(definition.name),
+                    FixUnreadableSizes(exported, definition.type)));
       NoteDevice(*meta);
     }
     ABSL_ASSIGN_OR_RETURN(

@@ -13,6 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "graft/model/io/bytes.h"
+#include "graft/model/pt2/literals.h"
 
 namespace graft::pt2 {
 namespace {
@@ -136,7 +137,46 @@ std::optional<int64_t> Bound(const Json& range, absl::string_view name) {
   return Integer(*number);
 }
 
+// What a SymInt was in the export.
+int64_t ExportedNumber(const Json& sym_int) {
+  const Union number(sym_int);
+  return number.tag == "as_int"
+             ? Integer(number.value)
+             : HintOf(number.value).value_or(ExportedInput::kUnknown);
+}
+
 }  // namespace
+
+ExportedInput ReadExportedInput(const Json& meta) {
+  ExportedInput input;
+  for (const Json& size : Items(Field(meta, "sizes"))) {
+    input.sizes.push_back(ExportedNumber(size));
+  }
+  for (const Json& stride : Items(Field(meta, "strides"))) {
+    input.strides.push_back(ExportedNumber(stride));
+  }
+  if (const Json* offset = OptionalField(meta, "storage_offset")) {
+    input.offset = std::max<int64_t>(ExportedNumber(*offset), 0);
+  }
+  return input;
+}
+
+absl::Status FixUnreadableSizes(const ExportedInput& exported, Type& type) {
+  if (!type.shape || type.shape->size() != exported.sizes.size()) {
+    return absl::OkStatus();
+  }
+  for (size_t i = 0; Dim& dim : *type.shape) {
+    const int64_t size = exported.sizes[i++];
+    if (dim.is_static() || !dim.expression.empty()) continue;
+    if (size < 0) {
+      return absl::UnimplementedError(
+          "graft cannot read one of its sizes; export the model with that "
+          "dimension static");
+    }
+    dim = Dim::Static(size);
+  }
+  return absl::OkStatus();
+}
 
 void ReadGuards(const Json& program, const TreeSpec& arguments,
                 const Graph& graph, InputConstraints& constraints) {

@@ -14,6 +14,13 @@
 
 namespace graft::pt2 {
 
+// From an input's TensorMeta.
+ExportedInput ReadExportedInput(const Json& meta);
+
+// Makes each size of `type` that graft could not read the one that was
+// exported.
+absl::Status FixUnreadableSizes(const ExportedInput& exported, Type& type);
+
 // Adds the ranges and guards of `program`. `arguments` is Remainder's.
 void ReadGuards(const Json& program, const TreeSpec& arguments,
                 const Graph& graph, InputConstraints& constraints);
