@@ -9,6 +9,11 @@ from tools.models import files
 TRANSFORMERS = ("distilbert", "vit_b_16")
 
 
+def _stored(precision: str) -> str:
+    """bfloat16 is a way to run the float32 file."""
+    return "fp32" if precision == "bf16" else precision
+
+
 @dataclasses.dataclass(frozen=True)
 class Artifacts:
     """Paths only: convert.py writes the peers' files, and compare.py graft's."""
@@ -22,11 +27,11 @@ class Artifacts:
 
     def graft(self, precision: str) -> pathlib.Path:
         """What `graft optimize` or `graft quantize` wrote."""
-        return self.export.file(f"graft-{precision}.pt2")
+        return self.export.file(f"graft-{_stored(precision)}.pt2")
 
     def onnx(self, precision: str) -> pathlib.Path:
         """The model in ONNX, with the benchmark's input shape."""
-        return self.export.file(f"{precision}.onnx")
+        return self.export.file(f"{_stored(precision)}.onnx")
 
     @property
     def traced(self) -> pathlib.Path:

@@ -27,12 +27,15 @@ from tools.models import accuracy, command, files
 
 _HERE = pathlib.Path(__file__).parent
 _MODELS = (
-    *("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "vit_b_16", "distilbert"),
+    *("resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_large", "efficientnet_b0"),
+    *("googlenet", "vit_b_16", "distilbert"),
     *("resnet18-b8", "mobilenet_v2-b8", "distilbert-b8"),
 )
 _SECONDS_PER_TURN = 0.12
 # Of the peers' files, only ONNX Runtime's calibrated ones are in a form that OpenVINO fuses.
 _INT8_PEERS = {True: ("onnxruntime",), False: ("onnxruntime", "openvino")}
+_FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_tile")
+_CPU_INFO = pathlib.Path("/proc/cpuinfo")
 
 
 class Comparison:
@@ -53,12 +56,15 @@ class Comparison:
         peak = subprocess.check_output(
             self._binaries / "tools/benchmarks/fma_peak", env=self._environment
         )
-        about = pathlib.Path("/proc/cpuinfo").read_text()
-        name = about.partition("model name")[2].partition("\n")[0].strip(":\t ")
-        features = [flag for flag in ("avx2", "avx512f", "avx512_vnni") if flag in about.split()]
+        about = _CPU_INFO.read_text()
+        name, family = (
+            about.partition(field)[2].partition("\n")[0].strip(":\t ")
+            for field in ("model name", "cpu family")
+        )
+        features = [flag for flag in _FEATURES if flag in about.split()]
         libraries = ("torch", "onnxruntime", "openvino")
         return Results(
-            processor=f"{name} ({', '.join(features)})",
+            processor=f"{name}, family {family} ({', '.join(features)})",
             threads=self._options.threads,
             peak_gflops=float(peak),
             versions={library: importlib.metadata.version(library) for library in libraries},
@@ -89,13 +95,15 @@ class Comparison:
         peers = self._options.peers or report.usual_peers(artifacts.export)
         if precision == "int8":
             return [peer for peer in peers if peer in _INT8_PEERS[artifacts.dynamic]]
+        if precision == "bf16":
+            return [peer for peer in peers if peer == "openvino"]
         return list(peers)
 
     def _prepare(self, artifacts: Artifacts, precision: str) -> float:
         export = artifacts.export
         arguments: list[str | pathlib.Path] = ["optimize", "--no-verify"]
         if precision == "int8":
-            arguments = ["quantize", "--calibration", export.calibration]
+            arguments = ["quantize", "--no-verify", "--calibration", export.calibration]
             arguments += ["--dynamic"] if artifacts.dynamic else []
         start = time.perf_counter()
         command.graft(self._binaries, *arguments, export.archive, "-o", artifacts.graft(precision))
@@ -103,7 +111,8 @@ class Comparison:
 
     def _command(self, name: str, artifacts: Artifacts, precision: str) -> list[str | pathlib.Path]:
         if name == GRAFT:
-            return [self._binaries / "tools/benchmarks/graft_worker", artifacts.graft(precision)]
+            worker = self._binaries / "tools/benchmarks/graft_worker"
+            return [worker, artifacts.graft(precision), *["--bf16"] * (precision == "bf16")]
         export = artifacts.export
         script = (sys.executable, _HERE / "peer_worker.py")
         return [*script, name, precision, export.folder, export.name, str(self._options.threads)]
@@ -146,7 +155,9 @@ def _parse() -> argparse.Namespace:
     add = parser.add_argument
     add("models", nargs="*", default=_MODELS, help="such as resnet50, or resnet50-b8 for batch 8")
     add("--peers", nargs="+", choices=report.PEERS)
-    add("--precisions", nargs="+", choices=("fp32", "int8"), default=("fp32", "int8"))
+    has_bf16 = "avx512_bf16" in _CPU_INFO.read_text().split()
+    precisions = [name for name in report.PRECISIONS if has_bf16 or name != "bf16"]
+    add("--precisions", nargs="+", choices=precisions, default=precisions)
     add("--threads", type=int, default=2)
     add("--rounds", type=int, default=9)
     add("--folder", type=pathlib.Path, default=files.default_folder(), help="where models are kept")

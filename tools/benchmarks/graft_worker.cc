@@ -90,7 +90,7 @@ int main(int argc, char** argv) {
   if (flag == "--direct") {
     options.winograd = false;
   } else if (flag == "--bf16") {
-    options.precision = graft::Precision::kBfloat16;
+    options.precision = graft::EnginePrecision::kBfloat16;
   } else if (argc != 2) {
     std::cerr << "usage: graft_worker MODEL [--direct | --bf16]\n";
     return 2;

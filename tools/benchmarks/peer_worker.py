@@ -35,15 +35,14 @@ def _onnxruntime(path: pathlib.Path, threads: int) -> Loader:
     return load
 
 
-def _openvino(path: pathlib.Path, threads: int) -> Loader:
+def _openvino(path: pathlib.Path, precision: str, threads: int) -> Loader:
     import openvino
 
     def load() -> Model:
-        options = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_NUM_THREADS": threads,
-            "INFERENCE_PRECISION_HINT": "f32",
-        }
+        options = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+        # As it comes, it uses bfloat16 where the processor has it.
+        if precision == "fp32":
+            options["INFERENCE_PRECISION_HINT"] = "f32"
         request = openvino.Core().compile_model(path, "CPU", options).create_infer_request()
         return lambda inputs: request.infer(inputs, share_inputs=True)[0]
 
@@ -108,7 +107,7 @@ def main() -> None:
     if peer == "onnxruntime":
         _serve(_onnxruntime(artifacts.onnx(precision), int(threads)))
     elif peer == "openvino":
-        _serve(_openvino(artifacts.onnx(precision), int(threads)))
+        _serve(_openvino(artifacts.onnx(precision), precision, int(threads)))
     else:
         _serve(_pytorch(peer, artifacts, int(threads)))
 

@@ -16,7 +16,8 @@ PEERS = {
     "freeze": "jit.freeze",
     "eager": "eager",
 }
-_RIVAL = "onnxruntime"
+PRECISIONS = ("fp32", "bf16", "int8")
+_RIVALS = ("onnxruntime", "openvino")
 _STOCK = ("optimize_for_inference", "freeze", "eager")
 _PAGE = files.ROOT / "docs/performance.md"
 _NONE = "–"
@@ -45,10 +46,15 @@ def _each(race: Race, names: tuple[str, ...], show: Callable[[Entry], str]) -> s
     return " / ".join(show(race.entries[name]) if name in race.entries else _NONE for name in names)
 
 
-def _row(results: Results, race: Race, peers: list[str]) -> list[str]:
+def _speed_row(race: Race, peers: list[str]) -> list[str]:
     def speedup(peer: str) -> str:
         return "failed" if peer in race.failures else str(race.speedup(peer) or _NONE)
 
+    milliseconds = _each(race, (GRAFT,), lambda entry: f"{1e3 * entry.seconds:.1f}")
+    return [_label(race), milliseconds, *map(speedup, peers)]
+
+
+def _cost_row(results: Results, race: Race) -> list[str]:
     def share(entry: Entry) -> str:
         return f"{race.flops / entry.seconds / 1e9 / results.peak_gflops:.0%}"
 
@@ -62,26 +68,26 @@ def _row(results: Results, race: Race, peers: list[str]) -> list[str]:
     def accuracy(entry: Entry) -> str:
         return f"{entry.error:.0e}" if entry.sqnr_db is None else f"{entry.sqnr_db:.1f} dB"
 
-    pair = (GRAFT, _RIVAL)
+    pair = (GRAFT, "openvino" if race.precision == "bf16" else "onnxruntime")
     return [
         _label(race),
-        _each(race, (GRAFT,), lambda entry: f"{1e3 * entry.seconds:.1f}"),
-        *map(speedup, peers),
-        _each(race, pair, share) if race.precision == "fp32" else _NONE,
-        _each(race, (*pair, "compile"), first_result),
-        _each(race, pair, lambda entry: f"{entry.peak_bytes / 2**20:.0f}"),
         _each(race, pair, accuracy),
+        _each(race, pair, lambda entry: f"{entry.peak_bytes / 2**20:.0f}"),
+        _each(race, (*pair, "compile") if "compile" in race.entries else pair, first_result),
+        _each(race, pair, share) if race.precision == "fp32" else _NONE,
     ]
 
 
 def _summary(results: Results) -> list[str]:
     lines = []
-    for precision in ("fp32", "int8"):
+    for precision in PRECISIONS:
         races = [race for race in results.races if race.precision == precision and race.batch == 1]
-        ratios = [ratio.median for race in races if (ratio := race.speedup(_RIVAL))]
+        ratios = [ratio for race in races if (ratio := race.speedup_over_fastest(_RIVALS))]
+        rivals = [PEERS[peer] for peer in _RIVALS if any(peer in race.entries for race in races)]
         if ratios:
             lines.append(
-                f"- {precision} at batch 1, over ONNX Runtime: geometric mean"
+                f"- {precision} at batch 1, over {'the faster of ' * (len(rivals) > 1)}"
+                f"{' and '.join(rivals)}: geometric mean"
                 f" {statistics.geometric_mean(ratios):.2f}× of {len(ratios)} models,"
                 f" least {min(ratios):.2f}×."
             )
@@ -102,22 +108,25 @@ def _peers_in(results: Results, among: list[str]) -> list[str]:
 
 
 def _in_order(results: Results) -> list[Race]:
-    return sorted(results.races, key=lambda race: (race.precision, race.batch))
+    return sorted(results.races, key=lambda race: (PRECISIONS.index(race.precision), race.batch))
 
 
 def markdown(results: Results) -> str:
-    """Returns the machine, the table and the means."""
+    """Returns the machine, the means and the tables."""
     peers = _peers_in(results, [peer for peer in PEERS if peer not in ("freeze", "eager")])
     header = ["Model", "graft, ms", *(f"Speed over {PEERS[peer]}" for peer in peers)]
-    header += ["Share of peak: graft / ORT", "First result, s: graft / ORT / compile"]
-    header += ["Memory, MiB: graft / ORT", "Error or SQNR: graft / ORT"]
+    costs = ["Model", "Error or SQNR", "Memory, MiB", "First result, s", "Share of peak"]
+    races = _in_order(results)
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
     return "\n\n".join(
         [
             f"{results.processor}, {results.threads} threads, FMA peak"
             f" {results.peak_gflops:.0f} GFLOP/s; {versions}.",
             "\n".join(_summary(results)),
-            pages.table(header, [_row(results, race, peers) for race in _in_order(results)]),
+            pages.table(header, [_speed_row(race, peers) for race in races]),
+            "Each cell below has graft's figure and then ONNX Runtime's, or for bf16, OpenVINO's."
+            " A third is `torch.compile`'s.",
+            pages.table(costs, [_cost_row(results, race) for race in races]),
         ]
     )
 

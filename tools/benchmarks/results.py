@@ -16,7 +16,7 @@ class Entry:
     first_result_seconds: float
     # For graft, what `optimize` or `quantize` took before that.
     preparation_seconds: float = 0
-    # fp32 has the error relative to the largest output; int8 the SQNR on held-out inputs.
+    # fp32 has the error relative to the largest output; the others the SQNR on held-out inputs.
     error: float | None = None
     sqnr_db: float | None = None
     peak_bytes: int = 0
@@ -58,6 +58,10 @@ class Race:
         pairs = zip(self.entries[peer].rounds, self.entries[GRAFT].rounds, strict=True)
         ratios = [theirs / ours for theirs, ours in pairs]
         return Ratio(*statistics.quantiles(ratios, method="inclusive"))
+
+    def speedup_over_fastest(self, peers: tuple[str, ...]) -> float | None:
+        """Returns the median of graft's speed over the fastest of those peers that ran."""
+        return min((ratio.median for peer in peers if (ratio := self.speedup(peer))), default=None)
 
 
 @dataclasses.dataclass
