@@ -14,11 +14,20 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "random_state",
+    srcs = ["random_state.cc"],
+    hdrs = ["random_state.h"],
+    visibility = ["//:project"],
+    deps = ["//third_party:libtorch"],
+)
+
+graft_cc_library(
     name = "output_error",
     srcs = ["output_error.cc"],
     hdrs = ["output_error.h"],
     deps = [
         ":error_metrics",
+        ":random_state",
         "//ir:status",
         "//model",
         "//model:dataset",
@@ -101,6 +110,28 @@ graft_cc_library(
         "//freezing:freeze",
         "//ir:status",
         "//model",
+        "//runtime/tuned:engine",
+        "//runtime/tuned:plan",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "bfloat16",
+    srcs = ["bfloat16.cc"],
+    hdrs = ["bfloat16.h"],
+    visibility = ["//:project"],
+    deps = [
+        ":comparison",
+        ":costs",
+        ":random_state",
+        "//freezing:freeze",
+        "//ir:builder",
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//quant_patterns:pattern_table",
+        "//runtime:interpreter",
         "//runtime/tuned:engine",
         "//third_party:libtorch",
     ],

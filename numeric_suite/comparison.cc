@@ -108,7 +108,7 @@ class RoundingAccumulator {
  public:
   absl::Status Add(const at::Tensor& tensor, const Grid& grid) {
     grid_ = grid;
-    at::Tensor floats = tensor.to(at::kFloat);
+    at::Tensor floats = tensor.to(at::kFloat).resolve_neg();
     if (!floats.is_non_overlapping_and_dense()) floats = floats.contiguous();
     elements_ += floats.numel();
     clipped_ += CountOutside(floats.const_data_ptr<float>(), floats.numel(),
@@ -152,8 +152,14 @@ class LayerAccumulator {
     } else {
       note_ = "the float model did not always run it";
     }
-    if (!run.shadow_status.ok()) {
+    if (!run.shadow_status.ok() && !resized_) {
       note_ = absl::StrCat("no shadow: ", run.shadow_status.message());
+    }
+    for (size_t i = 0; i < run.unrounded.size(); ++i) {
+      const std::optional<Grid> grid = GridOf(*pair_.roundings[i].node);
+      if (!grid || !run.unrounded[i]) continue;
+      ABSL_RETURN_IF_ERROR(
+          rounded_[i].Add(run.unrounded[i]->toTensor(), *grid));
     }
     const at::Tensor shadow = Reals(run.shadow);
     if (!shadow.defined()) return absl::OkStatus();
@@ -161,16 +167,13 @@ class LayerAccumulator {
     if (const std::optional<Grid> grid = GridOf(run.other)) {
       ABSL_RETURN_IF_ERROR(rounded_[kResult].Add(shadow, *grid));
     }
-    for (size_t i = 0; i < run.inputs.size(); ++i) {
-      if (const auto grid = GridOf(*pair_.shadow->inputs[i].node)) {
-        ABSL_RETURN_IF_ERROR(rounded_[i].Add(run.inputs[i].toTensor(), *grid));
-      }
-    }
     return absl::OkStatus();
   }
 
   absl::Status Finish(Comparison& comparison) {
     if (ran_ && !real_) return absl::OkStatus();  // Indices, or a mask.
+    // Where the shapes did agree, the rows need not have been the same ones.
+    if (resized_) cumulative_.reset();
     if (!local_ && !cumulative_) {
       comparison.unmatched.push_back(
           {.name = pair_.layer.name,
@@ -193,7 +196,13 @@ class LayerAccumulator {
       layer.weights.push_back({.name = weight.name, .error = error});
     }
     for (const auto& [input, rounding] : rounded_) {
-      layer.rounded.push_back(rounding.Finish(input != kResult));
+      RoundedTensor tensor = rounding.Finish(input != kResult);
+      // Both sides of a view or a max pooling are rounded alike.
+      const bool repeats = tensor.is_input && tensor.clipped_share == 0 &&
+                           !layer.rounded.empty() &&
+                           layer.rounded.back().low == tensor.low &&
+                           layer.rounded.back().high == tensor.high;
+      if (!repeats) layer.rounded.push_back(std::move(tensor));
     }
     comparison.layers.push_back(std::move(layer));
     return absl::OkStatus();
@@ -210,6 +219,7 @@ class LayerAccumulator {
       error = sum;
     } else {
       note_ = added.message();
+      if (&error == &cumulative_) resized_ = true;
     }
   }
 
@@ -217,6 +227,8 @@ class LayerAccumulator {
   bool ran_ = false;
   bool real_ = false;
   bool quantized_tensor_ = false;
+  bool resized_ =
+      false;  // On some call the two models' results differ in shape.
   std::string note_;
   std::optional<ErrorAccumulator> local_;
   std::optional<ErrorAccumulator> cumulative_;
@@ -258,7 +270,8 @@ std::vector<std::string> Comparison::LayersToKeepFloat() const {
   // Layers without weights follow their neighbours into float.
   std::erase_if(quantized, [](const LayerComparison* layer) {
     return !layer->local || layer->weights.empty() ||
-           layer->layer.precision == Layer::Precision::kFloat;
+           layer->layer.precision == Layer::Precision::kFloat ||
+           layer->layer.precision == Layer::Precision::kBfloat16;
   });
   double total = 0;
   for (const LayerComparison* layer : quantized) total += LocalNoise(*layer);
@@ -297,7 +310,8 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& other,
                           run.Run(std::move(call), [&](const LayerRun& layer) {
                             return layers[layer.layer].Add(layer);
                           }));
-    ABSL_RETURN_IF_ERROR(output.Add(outputs.reference, outputs.other));
+    ABSL_RETURN_IF_ERROR(
+        output.AddWhatMatches(outputs.reference, outputs.other));
     if (options.progress) options.progress(i + 1, inputs.size());
   }
 

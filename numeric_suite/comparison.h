@@ -78,7 +78,8 @@ struct CompareOptions {
 
 // Runs frozen copies of both models, in eval mode, on each of `inputs`. Memory
 // does not grow with the number of calls. The models may be of either format.
-// Fails if they are unrelated, or if the inputs do not fit one of them.
+// Fails if they are unrelated, or if the inputs do not fit one of them. Results
+// that differ in shape are noted, and the rest is still compared.
 //
 //   ABSL_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model, "held_out"));
 //   ABSL_ASSIGN_OR_RETURN(Comparison found, Compare(model, int8, data));

@@ -11,6 +11,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "graft/ir/status.h"
 #include "graft/ir/testing.h"
 #include "graft/model/io/testing.h"
@@ -286,6 +287,82 @@ TEST(Compare, ReadsEveryKindOfRecipe) {
     EXPECT_EQ(Find(found, "k").layer.precision, kFloat);
     EXPECT_EQ(Find(found, "k").local->sqnr_db, kIdenticalSqnrDb);
   }
+}
+
+TEST(Compare, GivesTheClippedShareAfterSmoothingOrAFloatPooling) {
+  constexpr char kPooled[] = R"(graph(%x: f32[2,3,8,8]) {
+    %w: f32[4,3,1,1] = get_attr "q.weight"
+    %a: f32[2,3,4,4] = aten.max_pool2d(%x, [2, 2]) @"pool"
+    %b: f32[2,4,4,4] = aten.conv2d(%a, %w) @"q"
+    return %b
+  })";
+  for (const char* text : {kAttention, kPooled}) {
+    ASSERT_OK_AND_ASSIGN(const Model model, ModelFromText(text));
+    ASSERT_OK_AND_ASSIGN(const QuantizedModel int8,
+                         Quantize(model, RandomInputs(model, 2)));
+    const at::Tensor larger =
+        RandomInputs(model, 1).Read(0)->at(0).toTensor().mul(1e6);
+    ASSERT_OK_AND_ASSIGN(
+        const Comparison found,
+        Compare(model, int8.model, Dataset::FromMemory({{larger}})));
+    ASSERT_THAT(Find(found, "q").rounded, ::testing::SizeIs(1));
+    EXPECT_EQ(Find(found, "q").rounded[0].clipped_share, 1);
+  }
+}
+
+TEST(Compare, ComparesWhatPruningLeavesComparable) {
+  constexpr char kText[] = R"(graph(%x: f32[8,16]) {
+    %w1: f32[$0,16] = get_attr "fc1.weight"
+    %w2: f32[$0,$0] = get_attr "fc2.weight"
+    %w3: f32[16,$0] = get_attr "fc3.weight"
+    %a = aten.linear(%x, %w1) @"$1.1"
+    %b = aten.linear(%a, %w2) @"$1.2"
+    %c = aten.linear(%b, %w3) @"$1.3"
+    return %c
+  })";
+  ASSERT_OK_AND_ASSIGN(const Model model,
+                       ModelFromText(absl::Substitute(kText, 32, "fc")));
+  for (const char* name : {"fc", "renamed"}) {
+    ASSERT_OK_AND_ASSIGN(const Model pruned,
+                         ModelFromText(absl::Substitute(kText, 30, name), 1));
+    EXPECT_THAT(Compare(model, pruned, RandomInputs(model, 1)),
+                FailsWith("unrelated"));
+    for (const char* weight : {"fc1.weight", "fc2.weight", "fc3.weight"}) {
+      const at::Tensor part = AttributeOf(pruned, weight);
+      part.copy_(AttributeOf(model, weight)
+                     .slice(0, -part.size(0))
+                     .slice(1, -part.size(1)));
+    }
+    ASSERT_OK_AND_ASSIGN(const Comparison found,
+                         Compare(model, pruned, RandomInputs(model, 1)));
+    ASSERT_THAT(Names(found), ElementsAre("fc.3")) << name;
+    EXPECT_EQ(found.layers[0].cumulative->sqnr_db, found.output.sqnr_db);
+    EXPECT_THAT(found.unmatched,
+                ::testing::Contains(Field(&UnmatchedLayer::reason,
+                                          HasSubstr("[8,32] and [8,30]"))));
+  }
+}
+
+TEST(Compare, PairsAFoldedLayerWithTheEndOfWhatWasFolded) {
+  constexpr char kText[] = R"(graph(%x: f32[2,3,6,6]) {
+    %w: f32[4,3,3,3] = get_attr "conv.weight"
+    %scale: f32[4,1,1] = get_attr "scale"
+    %shift: f32[4,1,1] = get_attr "shift"
+    %a: f32[2,4,4,4] = aten.conv2d(%x, %w) @"conv"
+    %b: f32[2,4,4,4] = aten.mul.Tensor(%a, %scale) @"mul"
+    %c: f32[2,4,4,4] = aten.add.Tensor(%b, %shift) @"add"
+    return %c
+  })";
+  ASSERT_OK_AND_ASSIGN(
+      const Comparison found,
+      CompareEdited(kText, {{"%a: f32[2,4,4,4] = aten.conv2d(%x", R"(
+        %r = aten.fake_quantize_per_tensor_affine(%x, 0.03, 0, -127, 127)
+        %a: f32[2,4,4,4] = aten.conv2d(%r)"},
+                            {R"(@"mul")", R"(@"times")"},
+                            {R"(@"add")", R"(@"plus")"}}));
+  ASSERT_THAT(Names(found), ElementsAre("conv"));
+  EXPECT_DOUBLE_EQ(found.layers[0].cumulative->sqnr_db, found.output.sqnr_db);
+  EXPECT_GT(found.layers[0].weight()->sqnr_db, 100);
 }
 
 TEST(Compare, AgreesWithPyTorchOnAModelFromTorchao) {

@@ -17,9 +17,9 @@ namespace {
 constexpr int kTimedRuns = 5;
 
 std::string KernelName(const PlanStep& step) {
-  return absl::StrCat(step.kernel, step.int8 ? " int8" : "",
-                      step.implementation.empty() ? "" : ", ",
-                      step.implementation);
+  return absl::StrCat(
+      step.kernel, step.int8 ? " int8" : "", step.bfloat16 ? " bf16" : "",
+      step.implementation.empty() ? "" : ", ", step.implementation);
 }
 
 }  // namespace
@@ -32,7 +32,11 @@ absl::Status AddCosts(const Model& other, const Values& inputs,
           .status());
   ABSL_ASSIGN_OR_RETURN(const Engine engine, Engine::Create(copy));
   ABSL_ASSIGN_OR_RETURN(const Plan plan, engine.Profile(inputs, kTimedRuns));
+  AddCosts(plan, comparison);
+  return absl::OkStatus();
+}
 
+void AddCosts(const Plan& plan, Comparison& comparison) {
   absl::flat_hash_map<std::string, LayerComparison*> owners;
   for (LayerComparison& layer : comparison.layers) {
     layer.milliseconds.reset();
@@ -56,7 +60,6 @@ absl::Status AddCosts(const Model& other, const Values& inputs,
       }
     }
   }
-  return absl::OkStatus();
 }
 
 }  // namespace graft

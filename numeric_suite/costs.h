@@ -4,6 +4,7 @@
 #include "absl/status/status.h"
 #include "graft/model/model.h"
 #include "graft/numeric_suite/comparison.h"
+#include "graft/runtime/tuned/plan.h"
 
 namespace graft {
 
@@ -12,6 +13,8 @@ namespace graft {
 // kernel all name it, and the first has its time.
 absl::Status AddCosts(const Model& other, const Values& inputs,
                       Comparison& comparison);
+// The same, from a plan that Engine::Profile() gave.
+void AddCosts(const Plan& plan, Comparison& comparison);
 
 }  // namespace graft
 

@@ -71,8 +71,10 @@ absl::Status DistributionAccumulator::Add(const at::Tensor& tensor) {
     Cover(min_, max_);
 
     const int64_t stride = SampleStride(values.numel());
-    const at::Tensor samples =
-        values.slice(0, 0, values.numel(), stride).to(at::kDouble).contiguous();
+    const at::Tensor samples = values.slice(0, 0, values.numel(), stride)
+                                   .to(at::kDouble)
+                                   .resolve_neg()
+                                   .contiguous();
     const double* data = samples.const_data_ptr<double>();
     const double scale = std::ldexp(1.0, -exponent_);
     for (int64_t i = 0, size = samples.numel(); i < size; ++i) {

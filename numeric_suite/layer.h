@@ -19,6 +19,7 @@ struct Layer {
     kInt8Weights,  // Its inputs stay in float.
     kDynamicInt8,
     kInt8,
+    kBfloat16,  // The tuned engine rounds both factors.
   };
 
   // In the float model: "layer1.0.conv1". `graft quantize` knows it too.

@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <optional>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -80,6 +82,25 @@ std::optional<Role> PatternTable::RoleOf(const Node& node) const {
       role.weight = index;
   }
   return role;
+}
+
+bool PatternTable::HasWeightedRole() const {
+  return absl::c_any_of(roles_, [](const auto& entry) {
+    return entry.second.weight.has_value();
+  });
+}
+
+std::vector<std::string> PatternTable::AtenFunctions() const {
+  std::set<std::string> names;
+  for (const auto& [op, role] : roles_) names.insert(op.name);
+  for (const FusionPattern& pattern : patterns().subspan(num_fx_patterns_)) {
+    for (const FusionPattern::Step& step : pattern.steps) {
+      for (const Operator& op : step.choices) {
+        if (op.kind == Operator::Kind::kFunction) names.insert(op.name);
+      }
+    }
+  }
+  return {names.begin(), names.end()};
 }
 
 }  // namespace graft

@@ -36,6 +36,7 @@ struct Role {
   size_t input = 0;
   std::optional<size_t> weight = {};
   std::optional<size_t> bias = {};
+  std::optional<size_t> state_weight = {};
 };
 
 // Operators that run as one, in the order in which they run, with the choices
@@ -66,7 +67,8 @@ class PatternTable {
   static absl::StatusOr<PatternTable> ForBackend(absl::string_view backend);
   // The table for "x86".
   static const PatternTable& Default();
-  // From a `Table` of table.proto, as text.
+  // From a `Table` of table.proto, as text. Fails if that is empty, or has a
+  // part that can match nothing.
   static absl::StatusOr<PatternTable> Parse(absl::string_view text);
 
   // The FX-style patterns of two operators or more, and every one again with an
@@ -85,6 +87,10 @@ class PatternTable {
 
   // Nothing for a node that quantization leaves alone.
   std::optional<Role> RoleOf(const Node& node) const;
+  // False for a table under which nothing can be quantized.
+  bool HasWeightedRole() const;
+  // The functions that the ATen patterns and the roles name, sorted.
+  std::vector<std::string> AtenFunctions() const;
 
  private:
   class Loader;

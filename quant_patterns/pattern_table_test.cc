@@ -149,6 +149,18 @@ TEST(PatternTableTest, SaysWhatIsWrongWithATable) {
             "after a chain"},
            {"aten_roles { function: 'a' }", "needs a kind"},
            {"aten_roles { kind: LINEAR }", "needs a weight"},
+           {"aten_roles { kind: ARITHMETIC }", "names no operator"},
+           {"aten_roles { kind: LINEAR weight: 1 state_weight: 2 }",
+            "RECURRENT"},
+           {"", "is empty"},
+           {"# To do.\n", "is empty"},
+           {"# One.\r# Two.\r\npaterns {}", "line 3, column"},
+           {"extends: 'x86' sets { key: 'activations' value {} }",
+            "uses the set \"activations\""},
+           {"aten_related { function: 'aten.relu_' }", "\"aten.relu\" stands"},
+           {"aten_related { function: 'aten::add' }", "\"aten.add\" stands"},
+           {"aten_roles { kind: ARITHMETIC function: 'aten.sub.Tensor' }",
+            "\"aten.sub\" stands"},
        }) {
     EXPECT_THAT(PatternTable::Parse(text).status().message(),
                 HasSubstr(message));

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -10,9 +11,9 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/base/no_destructor.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -62,11 +63,27 @@ absl::StatusOr<Operator> ParseMethod(absl::string_view text) {
   return Operator::Method(text.substr(0, open), dtype);
 }
 
+// Refuses the spellings of an ATen operator that no call has.
+absl::StatusOr<Operator> ParseFunction(absl::string_view text) {
+  absl::string_view name = absl::StripPrefix(text, "torch.ops.");
+  if (absl::ConsumePrefix(&name, "aten.") ||
+      absl::ConsumePrefix(&name, "aten::")) {
+    name = name.substr(0, name.find('.'));
+    if (!absl::EndsWith(name, "__")) absl::ConsumeSuffix(&name, "_");
+    if (text != absl::StrCat("aten.", name)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("function \"", text, "\" matches no call; \"aten.", name,
+                       "\" stands for every overload, in place or not"));
+    }
+  }
+  return Operator::Function(text);
+}
+
 // `Listing` is an OperatorSet or a Step.
 template <typename Listing>
 absl::Status AddOperators(const Listing& listing, std::vector<Operator>& ops) {
   for (const std::string& name : listing.function()) {
-    ops.push_back(Operator::Function(name));
+    ABSL_ASSIGN_OR_RETURN(ops.emplace_back(), ParseFunction(name));
   }
   for (const std::string& name : listing.module()) {
     ops.push_back(Operator::Module(name));
@@ -87,6 +104,13 @@ absl::StatusOr<Role> ToRole(const proto::OperatorRole& given) {
                .input = given.input()};
   if (given.has_weight()) role.weight = given.weight();
   if (given.has_bias()) role.bias = given.bias();
+  if (given.has_state_weight()) {
+    if (role.kind != Role::Kind::kRecurrent) {
+      return absl::InvalidArgumentError(
+          "only a role of kind RECURRENT takes a state_weight");
+    }
+    role.state_weight = given.state_weight();
+  }
   if (given.has_weight() != (role.kind <= Role::Kind::kRecurrent)) {
     return absl::InvalidArgumentError(absl::StrCat(
         "a role of kind ", proto::OperatorRole::Kind_Name(given.kind()),
@@ -103,6 +127,10 @@ class PatternTable::Loader {
   absl::Status Read(absl::string_view text) {
     proto::Table table;
     ABSL_RETURN_IF_ERROR(ParseTextProto(text, table));
+    if (table.ByteSizeLong() == 0) {
+      return absl::InvalidArgumentError(
+          "the table is empty; `extends: \"x86\"` gives the default one");
+    }
     if (table.version() > kTableVersion) {
       return absl::InvalidArgumentError(
           absl::StrCat("the table has version ", table.version(),
@@ -112,6 +140,8 @@ class PatternTable::Loader {
       if (!extended_.insert(name).second) continue;
       ABSL_ASSIGN_OR_RETURN(const absl::string_view base, BuiltInText(name));
       ABSL_RETURN_IF_ERROR(Read(base));
+      // A base may have sets that are only for others to use.
+      for (const auto& entry : sets_) used_sets_.insert(entry.first);
     }
     for (const auto& [name, set] : table.sets()) {
       ABSL_RETURN_IF_ERROR(AddOperators(set, sets_[name]));
@@ -139,25 +169,31 @@ class PatternTable::Loader {
     for (const proto::OperatorRole& role : merged_.aten_roles()) {
       ABSL_RETURN_IF_ERROR(AddRole(role));
     }
+    for (const auto& [name, set] : sets_) {
+      if (used_sets_.contains(name)) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          "no step or role uses the set \"", name, "\"; is it misspelled?"));
+    }
     return std::move(table_);
   }
 
  private:
   absl::Status AddSets(
       const google::protobuf::RepeatedPtrField<std::string>& names,
-      std::vector<Operator>& ops) const {
+      std::vector<Operator>& ops) {
     for (const std::string& name : names) {
       const auto set = sets_.find(name);
       if (set == sets_.end()) {
         return absl::InvalidArgumentError(
             absl::StrCat("the table has no set \"", name, "\""));
       }
+      used_sets_.insert(name);
       absl::c_copy(set->second, std::back_inserter(ops));
     }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<FusionPattern::Step> ToStep(const proto::Step& given) const {
+  absl::StatusOr<FusionPattern::Step> ToStep(const proto::Step& given) {
     FusionPattern::Step step;
     ABSL_RETURN_IF_ERROR(AddOperators(given, step.choices));
     ABSL_RETURN_IF_ERROR(AddSets(given.set(), step.choices));
@@ -206,15 +242,19 @@ class PatternTable::Loader {
     ABSL_ASSIGN_OR_RETURN(const Role role, ToRole(given));
     std::vector<Operator> ops;
     for (const std::string& name : given.function()) {
-      ops.push_back(Operator::Function(name));
+      ABSL_ASSIGN_OR_RETURN(ops.emplace_back(), ParseFunction(name));
     }
     ABSL_RETURN_IF_ERROR(AddSets(given.set(), ops));
+    if (ops.empty()) {
+      return absl::InvalidArgumentError("a role names no operator");
+    }
     for (const Operator& op : ops) table_.roles_[op] = role;
     return absl::OkStatus();
   }
 
   absl::flat_hash_set<std::string> extended_;
-  absl::flat_hash_map<std::string, std::vector<Operator>> sets_;
+  std::map<std::string, std::vector<Operator>> sets_;
+  absl::flat_hash_set<std::string> used_sets_;
   proto::Table merged_;
   PatternTable table_;
 };

@@ -1,7 +1,10 @@
 #include "graft/quant_patterns/text_proto.h"
 
+#include <string>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
@@ -31,10 +34,13 @@ absl::Status ParseTextProto(absl::string_view text,
     return absl::InvalidArgumentError("the text is UTF-16; save it as UTF-8");
   }
   absl::ConsumePrefix(&text, "\xEF\xBB\xBF");  // A byte order mark.
+  // To the parser only a line feed ends a comment.
+  const std::string lines =
+      absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
   FirstError errors;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);
-  if (!parser.ParseFromString(text, &message) && errors.status().ok()) {
+  if (!parser.ParseFromString(lines, &message) && errors.status().ok()) {
     return absl::InvalidArgumentError("this is not a textproto");
   }
   return errors.status();

@@ -59,6 +59,7 @@ graft_cc_library(
         "//ir:effects",
         "//ir:graph",
         "//ir:layers",
+        "//model:autocast",
         "//model:constants",
         "//quant_patterns:fused_groups",
         "//quant_patterns:pattern_table",
@@ -88,6 +89,7 @@ graft_cc_library(
         "//ir:status",
         "//model",
         "//numeric_suite:observers",
+        "//numeric_suite/unfusing:unfuse",
         "//quant_patterns:markers",
         "//quant_patterns:pattern_table",
         "//third_party:libtorch",
@@ -147,6 +149,50 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "idle_settings",
+    srcs = ["idle_settings.cc"],
+    hdrs = ["idle_settings.h"],
+    deps = [
+        ":candidates",
+        ":recipe",
+        ":selection",
+        ":weights",
+        "//ir:graph",
+        "//ir:status",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "origin",
+    srcs = ["origin.cc"],
+    hdrs = ["origin.h"],
+    visibility = ["//:project"],
+    deps = [
+        ":recipe",
+        "//ir:graph",
+    ],
+)
+
+graft_cc_library(
+    name = "choices",
+    srcs = ["choices.cc"],
+    hdrs = ["choices.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//ir:effects",
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//numeric_suite:output_error",
+        "//numeric_suite:random_state",
+        "//quant_patterns:pattern_table",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
     name = "emitter",
     srcs = ["emitter.cc"],
     hdrs = ["emitter.h"],
@@ -175,15 +221,19 @@ graft_cc_library(
         ":calibrate",
         ":candidates",
         ":emitter",
+        ":idle_settings",
         ":int8_flow",
         ":observers",
+        ":origin",
         ":recipe",
         ":selection",
         ":statistics",
         ":weights",
         "//ir:dead_code",
+        "//ir:effects",
         "//ir:status",
         "//model",
+        "//model:constants",
         "//model:exceptions",
         "//numeric_suite:observers",
         "//quant_patterns:pattern_table",

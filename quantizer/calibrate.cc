@@ -28,7 +28,8 @@ namespace {
 bool IsDenseFloat(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().defined() &&
          value.toTensor().is_floating_point() &&
-         value.toTensor().layout() == at::kStrided;
+         value.toTensor().layout() == at::kStrided &&
+         !value.toTensor().is_nested();
 }
 
 // `dense` is contiguous float32.
@@ -37,7 +38,7 @@ absl::Span<const float> Elements(const at::Tensor& dense) {
 }
 
 at::Tensor Dense(const c10::IValue& value) {
-  return value.toTensor().to(at::kFloat).contiguous();
+  return value.toTensor().to(at::kFloat).resolve_neg().contiguous();
 }
 
 // Summed in order, so that no thread count changes it.
@@ -87,6 +88,7 @@ class Recorder : public Watcher {
       return absl::OkStatus();
     }
     const auto [seen, axis] = entry->second;
+    reached_ = true;
     const at::Tensor dense = Dense(results[0]);
     const uint64_t non_finite = seen->non_finite();
     Observe(Elements(dense), *seen);
@@ -101,6 +103,8 @@ class Recorder : public Watcher {
     return absl::OkStatus();
   }
 
+  // Whether any observer has run.
+  bool reached() const { return reached_; }
   // Whether an observer has seen a NaN or an infinity since this was last
   // asked.
   bool TakeNonFinite() { return std::exchange(saw_non_finite_, false); }
@@ -112,6 +116,7 @@ class Recorder : public Watcher {
   };
 
   absl::flat_hash_map<const Node*, Entry> entries_;
+  bool reached_ = false;
   bool saw_non_finite_ = false;
 };
 
@@ -176,10 +181,17 @@ absl::StatusOr<Statistics> Calibrate(const Model& prepared, const Dataset& data,
   const auto is_blank = [](const TensorStatistics& seen) {
     return seen.count() + seen.non_finite() == 0;
   };
-  if (data.size() == 0 || (!statistics.tensors().empty() &&
-                           absl::c_all_of(statistics.tensors(), is_blank))) {
+  if (data.size() > 0 && !statistics.tensors().empty() && !recorder.reached()) {
     return absl::InvalidArgumentError(
-        "the calibration data is empty; give inputs like those in use");
+        "no layer that can be quantized ran on the calibration data; give "
+        "inputs that reach them");
+  }
+  if (data.size() == 0 ||
+      (recorder.reached() && absl::c_all_of(statistics.tensors(), is_blank))) {
+    return absl::InvalidArgumentError(
+        "the calibration data is empty, or gives no layer any rows; give "
+        "inputs "
+        "like those in use");
   }
   statistics.set_calls(data.size());
   return statistics;

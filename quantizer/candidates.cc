@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/layers.h"
+#include "graft/model/autocast.h"
 #include "graft/model/constants.h"
 
 namespace graft::quantizer {
@@ -31,14 +32,6 @@ std::vector<Value*> TensorOperands(const Node& node) {
     }
   }
   return tensors;
-}
-
-bool IsUnderAutocast(const Node& node) {
-  for (const Node* owner = node.parent()->owner(); owner != nullptr;
-       owner = owner->parent()->owner()) {
-    if (owner->target() == "higher_order.wrap_with_autocast") return true;
-  }
-  return false;
 }
 
 Node* FirstPositionAfter(const Value& value) {
@@ -111,7 +104,7 @@ class Finder {
   // Nothing for a product of two computed tensors, which is no layer.
   std::optional<std::vector<Value*>> WeightedInputs(Candidate& layer) const {
     const Node& base = layer.base();
-    layer.weights = ConstantTensors(base.arg(*layer.role.weight));
+    layer.weights = ConstantTensors(layer.weight_argument());
     if (layer.is(Role::Kind::kMatrixProduct) &&
         (layer.weights.empty() || layer.weights[0].dim() != 2)) {
       return std::nullopt;
@@ -208,6 +201,12 @@ class Finder {
 };
 
 }  // namespace
+
+Argument Candidate::weight_argument() const {
+  const Argument& weight = base().arg(*role.weight);
+  if (!role.state_weight) return weight;
+  return Argument::List{weight, base().arg(*role.state_weight)};
+}
 
 Candidates FindCandidates(const Graph& graph, const PatternTable& patterns) {
   Finder finder(graph);

@@ -45,6 +45,8 @@ struct Candidate {
   bool is_linear() const {
     return is(Role::Kind::kLinear) || is(Role::Kind::kMatrixProduct);
   }
+  // Where it has `weights`. A recurrent layer's is a list.
+  Argument weight_argument() const;
   // The axis of its input that a convolution or a linear layer sums over.
   int64_t channel_axis() const {
     return is_linear() ? -1 : 1 - weights[0].dim();

@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/types/span.h"
@@ -19,9 +21,11 @@
 #include "graft/quantizer/calibrate.h"
 #include "graft/quantizer/candidates.h"
 #include "graft/quantizer/emitter.h"
+#include "graft/quantizer/idle_settings.h"
 #include "graft/quantizer/int8_flow.h"
 #include "graft/quantizer/layer_report.h"
 #include "graft/quantizer/observers.h"
+#include "graft/quantizer/origin.h"
 #include "graft/quantizer/selection.h"
 #include "graft/quantizer/weights.h"
 
@@ -38,6 +42,16 @@ using quantizer::Read;
 using quantizer::Rounding;
 using quantizer::Selection;
 using quantizer::Site;
+
+// A channel this much larger than the rest takes four of their eight bits.
+constexpr double kSuspectSpread = 16;
+
+absl::StatusOr<Graph> Unobserved(const Model& prepared) {
+  ABSL_ASSIGN_OR_RETURN(const Graph* observed, prepared.FindMethod(""));
+  Graph graph = observed->Clone();
+  RemoveObservers(graph);
+  return graph;
+}
 
 std::vector<std::string> NamesOf(absl::Span<const LayerChoice> layers,
                                  bool quantized) {
@@ -92,18 +106,25 @@ class Converter::Impl {
     const Candidates found = quantizer::FindCandidates(graph, patterns_);
     ABSL_ASSIGN_OR_RETURN(std::vector<Selection> selections,
                           quantizer::Select(recipe, found, graph));
+    ABSL_RETURN_IF_ERROR(quantizer::CheckRulesBear(recipe, found, graph));
     ABSL_ASSIGN_OR_RETURN(const Int8Flow flow, Settle(found, selections));
     quantizer::LayerReport report =
-        quantizer::ReportLayers(graph, found, recipe, selections);
+        quantizer::ReportLayers(model, found, recipe, selections);
     ABSL_RETURN_IF_ERROR(CheckAnyQuantized(report.layers));
 
     quantizer::Emitter emitter(graph);
+    Node* last = nullptr;
     for (size_t i = 0; i < found.layers.size(); ++i) {
       if (selections[i].precision() == Settings::FLOAT) continue;
+      if (found.layers[i].has_weight()) last = &found.layers[i].base();
       ABSL_RETURN_IF_ERROR(
           InContext(found.layers[i].name,
                     Emit(found, i, selections[i].settings, flow, emitter)));
     }
+    quantizer::RecordOrigin(
+        {.recipe = report.recipe,
+         .default_patterns = &patterns_ == &PatternTable::Default()},
+        *last);
     EliminateDeadCode(graph);
     return QuantizedModel{std::move(model), std::move(report.layers),
                           std::move(report.recipe)};
@@ -195,6 +216,10 @@ class Converter::Impl {
 
     const Settings::Range& given = settings.activations().range();
     Rounding rounding = DynamicRounding(layer, settings);
+    // PyTorch's choose_qparams raises on an empty tensor. A TorchScript file
+    // carries a function in its place, which does not.
+    rounding.padded = unobserved_.format() == Format::kExported &&
+                      !input.value->type().static_sizes();
     if (settings.precision() == Settings::STATIC_INT8) {
       if (tensors.multiplier) {
         rounding = StaticRounding(tensors.smoothed_range, settings);
@@ -275,12 +300,39 @@ absl::StatusOr<QuantizedModel> Converter::Convert(const Recipe& recipe) {
 
 absl::Status CheckSelectors(const Model& prepared, const Recipe& recipe,
                             const PatternTable& patterns) {
-  ABSL_ASSIGN_OR_RETURN(const Graph* observed, prepared.FindMethod(""));
-  Graph graph = observed->Clone();
-  RemoveObservers(graph);
-  return quantizer::Select(recipe, quantizer::FindCandidates(graph, patterns),
-                           graph)
-      .status();
+  ABSL_ASSIGN_OR_RETURN(const Graph graph, Unobserved(prepared));
+  const Candidates found = quantizer::FindCandidates(graph, patterns);
+  ABSL_RETURN_IF_ERROR(quantizer::Select(recipe, found, graph).status());
+  return quantizer::CheckRulesBear(recipe, found, graph);
+}
+
+absl::Status CheckDefaults(const Model& prepared, const Recipe& recipe,
+                           const PatternTable& patterns) {
+  ABSL_ASSIGN_OR_RETURN(const Graph graph, Unobserved(prepared));
+  return quantizer::CheckDefaultsBear(
+      recipe, quantizer::FindCandidates(graph, patterns), graph);
+}
+
+absl::StatusOr<std::optional<std::string>> FindSuspectLayer(
+    const Model& prepared, absl::Span<const LayerChoice> layers,
+    const PatternTable& patterns) {
+  ABSL_ASSIGN_OR_RETURN(const Graph graph, Unobserved(prepared));
+  absl::flat_hash_set<absl::string_view> int8;
+  for (const LayerChoice& layer : layers) {
+    if (layer.is_quantized() && layer.precision != Settings::FLOAT16) {
+      int8.insert(layer.name);
+    }
+  }
+  return CatchExceptions([&]() -> absl::StatusOr<std::optional<std::string>> {
+    const Candidates found = quantizer::FindCandidates(graph, patterns);
+    for (const Candidate& layer : found.layers) {
+      if (layer.has_weight() && int8.contains(layer.name) &&
+          quantizer::InputChannelSpread(layer) > kSuspectSpread) {
+        return layer.name;
+      }
+    }
+    return std::nullopt;
+  });
 }
 
 absl::StatusOr<QuantizedModel> Convert(const Model& prepared,

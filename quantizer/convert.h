@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "graft/model/model.h"
 #include "graft/quant_patterns/pattern_table.h"
 #include "graft/quantizer/recipe.h"
@@ -34,10 +36,12 @@ struct QuantizedModel {
   std::vector<std::string> kept_float() const;
 
   Model model;
-  // Every layer with a weight, and those without one that are in int8 or that a
-  // rule kept from it. In the model's order.
+  // Every convolution, linear or recurrent layer; every other call with a large
+  // weight; and those without one that are in int8 or that a rule gives a
+  // precision. In the model's order.
   std::vector<LayerChoice> layers;
-  // With a rule for each of `layers`. It gives the same model again.
+  // With a rule for each of `layers` that could be quantized. It gives the same
+  // model again.
   Recipe recipe;
 };
 
@@ -59,8 +63,9 @@ class Converter {
   Converter& operator=(Converter&& other) noexcept;
   ~Converter();
 
-  // Fails with NotFound if a rule selects nothing, and with FailedPrecondition
-  // if nothing gets quantized.
+  // Fails with NotFound if a rule selects nothing, with InvalidArgument if one
+  // of a rule's settings bears on none of its layers, and with
+  // FailedPrecondition if nothing gets quantized.
   absl::StatusOr<QuantizedModel> Convert(const Recipe& recipe);
 
  private:
@@ -70,10 +75,23 @@ class Converter {
   std::unique_ptr<Impl> impl_;
 };
 
-// Fails as Convert() would if a rule selects nothing. It needs no statistics,
-// so a typo can be found before a long calibration.
+// Fails as Convert() would for a rule that cannot be followed. It needs no
+// statistics, so a typo can be found before a long calibration.
 absl::Status CheckSelectors(
     const Model& prepared, const Recipe& recipe,
+    const PatternTable& patterns = PatternTable::Default());
+
+// Fails if one of the recipe's defaults bears on no layer of this model.
+// Convert() lets that pass, so that one recipe can serve many models.
+absl::Status CheckDefaults(
+    const Model& prepared, const Recipe& recipe,
+    const PatternTable& patterns = PatternTable::Default());
+
+// The first of the int8 `layers` whose weights are tiny for one input channel,
+// as they are where that channel dwarfs the others and so ruins their rounding.
+// It is all that can be known of the error without inputs.
+absl::StatusOr<std::optional<std::string>> FindSuspectLayer(
+    const Model& prepared, absl::Span<const LayerChoice> layers,
     const PatternTable& patterns = PatternTable::Default());
 
 // One conversion.

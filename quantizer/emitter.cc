@@ -35,6 +35,20 @@ absl::StatusOr<Node*> Call(Builder& builder, absl::string_view op,
                          .result_names = std::move(names)});
 }
 
+// The elements of `input`, then a zero. A range takes in zero anyway.
+absl::StatusOr<Value*> WithOneMoreZero(Builder& builder, Value* input) {
+  Type vector = Type::Tensor(DType::kFloat32);
+  vector.shape.emplace(1);
+  ABSL_ASSIGN_OR_RETURN(Value * flat,
+                        builder.Call("aten.flatten.using_ints", {input}));
+  ABSL_ASSIGN_OR_RETURN(Value * padded,
+                        builder.Call("aten.constant_pad_nd.default",
+                                     {flat, Argument::Ints({0, 1})}));
+  flat->set_type(vector);
+  padded->set_type(vector);
+  return padded;
+}
+
 // The call that finds the scale and the zero point of `input`.
 absl::StatusOr<Node*> ChooseParameters(Builder& builder, Value* input,
                                        const Rounding& rounding) {
@@ -44,6 +58,9 @@ absl::StatusOr<Node*> ChooseParameters(Builder& builder, Value* input,
     if (rows.rank().value_or(0) > 0) rows.shape->back() = Dim::Static(1);
     return Call(builder, "choose_qparams_per_token.default",
                 {input, grid.dtype}, {rows, rows});
+  }
+  if (rounding.padded) {
+    ABSL_ASSIGN_OR_RETURN(input, WithOneMoreZero(builder, input));
   }
   const double least_scale = std::numeric_limits<float>::epsilon();
   return Call(
@@ -161,7 +178,7 @@ absl::Status Emitter::Store(const Candidate& layer,
                             const LayerTensors& tensors) {
   Node& base = layer.base();
   Builder builder(&base);
-  const Argument original = base.arg(*layer.role.weight);
+  const Argument original = layer.weight_argument();
   const bool is_list = layer.is(Role::Kind::kRecurrent);
   Argument::List weights = original.list() != nullptr
                                ? *original.list()
@@ -178,8 +195,12 @@ absl::Status Emitter::Store(const Candidate& layer,
       weights[i] = builder.Constant("bias", MakePayload(stored.values));
     }
   }
-  graph_.SetArgument(&base, *layer.role.weight,
-                     is_list ? Argument(weights) : weights[0]);
+  if (layer.role.state_weight) {
+    graph_.SetArgument(&base, *layer.role.state_weight, weights[1]);
+  }
+  graph_.SetArgument(
+      &base, *layer.role.weight,
+      is_list && !layer.role.state_weight ? Argument(weights) : weights[0]);
   if (tensors.corrected_bias) {
     const std::string name = AttributeName(base.arg(*layer.role.bias), "bias");
     graph_.SetArgument(&base, *layer.role.bias,

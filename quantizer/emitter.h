@@ -23,6 +23,7 @@ struct Rounding {
   IntegerGrid grid;
   std::optional<GridParameters> fixed = {};  // Else chosen on each call.
   bool per_token = false;                    // Chosen for each row.
+  bool padded = false;  // Chosen on the tensor and a zero, lest it be empty.
 };
 
 class Emitter {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "graft/ir/graph.h"
+#include "graft/model/model.h"
 #include "graft/quantizer/candidates.h"
 #include "graft/quantizer/convert.h"
 #include "graft/quantizer/selection.h"
@@ -19,8 +19,8 @@ struct LayerReport {
 };
 
 // `selections` is what `recipe` came to in the end for each of found.layers.
-// `graph` is not yet converted.
-LayerReport ReportLayers(const Graph& graph, const Candidates& found,
+// `model` is not yet converted.
+LayerReport ReportLayers(const Model& model, const Candidates& found,
                          const Recipe& recipe,
                          absl::Span<const Selection> selections);
 

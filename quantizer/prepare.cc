@@ -10,6 +10,7 @@
 #include "graft/freezing/freeze.h"
 #include "graft/ir/status.h"
 #include "graft/numeric_suite/observers.h"
+#include "graft/numeric_suite/unfusing/unfuse.h"
 #include "graft/quant_patterns/markers.h"
 #include "graft/quantizer/candidates.h"
 #include "graft/quantizer/int8_flow.h"
@@ -72,10 +73,10 @@ absl::StatusOr<Model> Prepare(const Model& model,
   ABSL_RETURN_IF_ERROR(CheckIsFloat(*graph));
   ABSL_ASSIGN_OR_RETURN(Model prepared, model.Clone());
   RemoveObservers(prepared.graph());
+  const FoldOptions folds = {.example_inputs = options.example_inputs};
   ABSL_RETURN_IF_ERROR(
-      OptimizeForInference(
-          prepared, {.folds = {.example_inputs = options.example_inputs}})
-          .status());
+      OptimizeForInference(prepared, {.folds = folds}).status());
+  ABSL_RETURN_IF_ERROR(UnfuseTransformers(prepared, folds));
   ABSL_RETURN_IF_ERROR(InsertObservers(prepared.graph(), *options.patterns));
   return prepared;
 }

@@ -272,6 +272,85 @@ TEST_F(QuantizeTest, SaysWhyALayerStaysInFloat) {
   EXPECT_EQ(result.layers[2].reason, "its input was not finite in calibration");
 }
 
+constexpr absl::string_view kOtherWeights = R"(
+    %ids = aten.argmax(%x, 1)
+    %e = aten.embedding(%u, %ids) @"words"
+    %a = aten.linear(%e, %v) @"fc"
+    %b = aten.einsum("bi,io->bo", [%a, %w]) @"mix"
+    %s = aten.sigmoid(%b) @"squash"
+    return %s)";
+
+TEST_F(QuantizeTest, ListsEveryLargeWeightThatStaysInFloat) {
+  ASSERT_OK_AND_ASSIGN(const QuantizedModel result, Quantized(kOtherWeights));
+  EXPECT_THAT(result.kept_float(), ElementsAre("words", "mix"));
+  EXPECT_EQ(result.layers[1].name, "fc");
+  EXPECT_THAT(result.layers[0].reason, HasSubstr("aten.embedding"));
+  EXPECT_OK(Quantize(Build(kOtherWeights), Data(), result.recipe).status());
+}
+
+TEST_F(QuantizeTest, ARuleThatWouldChangeNothingIsAnError) {
+  const auto with = [&](absl::string_view layer, absl::string_view settings) {
+    return Quantized(kOtherWeights,
+                     absl::StrCat("layers { select: '", layer, "' settings {",
+                                  settings, "} }"))
+        .status();
+  };
+  EXPECT_OK(with("words", "precision: FLOAT"));
+  EXPECT_THAT(with("words", "precision: STATIC_INT8").message(),
+              HasSubstr("the rule for \"words\" cannot be followed"));
+  EXPECT_THAT(with("words", "weights { per_tensor: true }").message(),
+              HasSubstr("\"words\""));
+  for (const auto& [settings, idle] : {
+           std::pair("activations { per_token: true }", "per_token"),
+           {"activations { percentile: 99 }", "percentile"},
+           {"smoothing: 0.5 activations { observer: PERCENTILE }", "observer"},
+           {"smoothing: 0.5 activations { range { max: 1 } }", "range"},
+           {"precision: DYNAMIC_INT8 activations { range { max: 1 } }",
+            "range"},
+           {"precision: FLOAT16 smoothing: 0.5", "smoothing"},
+           {"precision: FLOAT16 weights { affine: true }", "weights"},
+           {"precision: FLOAT16 bias_correction: true", "bias_correction"},
+       }) {
+    EXPECT_THAT(
+        with("fc", settings).message(),
+        HasSubstr(absl::StrCat(idle, " would change nothing in \"fc\"")));
+  }
+  // A later rule may take a layer away from an earlier one.
+  EXPECT_OK(Quantized(kChain, R"(
+      layers { select: "head" settings { smoothing: 0.5 } }
+      layers { select: "head" settings { precision: FLOAT } })")
+                .status());
+}
+
+TEST_F(QuantizeTest, ALayerUnderDisabledAutocastIsQuantized) {
+  constexpr absl::string_view kBody = R"(
+      %a = higher_order.wrap_with_autocast("cpu", bf16, False, True) {
+        %b = aten.linear(%x, %u) @"fc"
+        return %b
+      }
+      return %a)";
+  for (const char* recipe : {"", "defaults { precision: DYNAMIC_INT8 }"}) {
+    ASSERT_OK_AND_ASSIGN(const QuantizedModel result, Quantized(kBody, recipe));
+    EXPECT_THAT(result.quantized(), ElementsAre("fc"));
+    EXPECT_GT(Sqnr(kBody, recipe), 30);
+  }
+}
+
+TEST_F(QuantizeTest, CalibrationSeesALazyNegation) {
+  input_ = input_.abs()._neg_view();
+  ASSERT_OK_AND_ASSIGN(const Model prepared, Prepare(Build(kChain)));
+  const Dataset lazy(1, [&](size_t) { return Values{input_}; });
+  ASSERT_OK_AND_ASSIGN(const Statistics seen, Calibrate(prepared, lazy));
+  EXPECT_EQ(seen.tensors(0).min(), input_.min().item<float>());
+  EXPECT_LT(seen.tensors(0).max(), 0);
+}
+
+TEST_F(QuantizeTest, RandomNumbersAreNoError) {
+  EXPECT_GT(Sqnr(R"(%a = aten.linear(%x, %u)  %n = aten.randn_like(%a)
+                    %b = aten.add.Tensor(%a, %n)  return %b)"),
+            30);
+}
+
 TEST_F(QuantizeTest, QuantizingNothingIsAnError) {
   EXPECT_THAT(
       Quantized("%a = aten.add.Tensor(%x, %x) return %a").status().message(),

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <string>
+#include <tuple>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
@@ -72,26 +73,32 @@ absl::StatusOr<Recipe> ParseRecipe(absl::string_view text) {
   return recipe;
 }
 
-absl::StatusOr<Recipe> LoadRecipe(const std::string& path) {
-  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  absl::StatusOr<Recipe> recipe = ParseRecipe(text);
-  if (!recipe.ok()) return InContext(path, recipe.status());
-  return recipe;
-}
-
-absl::Status SaveRecipe(const Recipe& recipe, const std::string& path) {
+std::string PrintRecipe(const Recipe& recipe) {
   Recipe versioned = recipe;
   versioned.set_version(kRecipeVersion);
   google::protobuf::TextFormat::Printer printer;
   printer.SetUseUtf8StringEscaping(true);
   std::string text;
-  if (!printer.PrintToString(versioned, &text)) {
-    return absl::InternalError("the recipe cannot be printed");
+  std::ignore = printer.PrintToString(versioned, &text);  // A string has room.
+  return absl::StrCat(
+      "# proto-file: quantizer/recipe.proto\n"
+      "# proto-message: graft.proto.Recipe\n\n",
+      text);
+}
+
+absl::StatusOr<Recipe> LoadRecipe(const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  absl::StatusOr<Recipe> recipe = ParseRecipe(text);
+  if (!recipe.ok()) return InContext(path, recipe.status());
+  if (recipe->ByteSizeLong() == 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        path, ": the recipe is empty; `version: 1` alone gives the defaults"));
   }
-  return WriteFileAtomically(
-      path, absl::StrCat("# proto-file: quantizer/recipe.proto\n"
-                         "# proto-message: graft.proto.Recipe\n\n",
-                         text));
+  return recipe;
+}
+
+absl::Status SaveRecipe(const Recipe& recipe, const std::string& path) {
+  return WriteFileAtomically(path, PrintRecipe(recipe));
 }
 
 void KeepFloat(absl::string_view selector, Recipe& recipe) {

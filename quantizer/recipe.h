@@ -21,6 +21,8 @@ absl::Status CheckRecipe(const Recipe& recipe);
 
 // Recipes are stored as textproto.
 absl::StatusOr<Recipe> ParseRecipe(absl::string_view text);
+std::string PrintRecipe(const Recipe& recipe);
+// Fails for a file that says nothing, too.
 absl::StatusOr<Recipe> LoadRecipe(const std::string& path);
 absl::Status SaveRecipe(const Recipe& recipe, const std::string& path);
 

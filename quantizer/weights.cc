@@ -136,16 +136,6 @@ void Smooth(const Candidate& layer, double alpha,
                             greatest.mul(multiplier).max().item<float>()};
 }
 
-// Not where the bias is computed, or is scaled as addmm can scale it.
-bool CanCorrectBias(const Candidate& layer) {
-  const Node& base = layer.base();
-  return (layer.is(Role::Kind::kConvolution) || layer.is_linear()) &&
-         layer.role.bias &&
-         (layer.bias || base.arg(*layer.role.bias).is_none()) &&
-         base.arg("alpha").AsNumber().value_or(1) == 1 &&
-         base.arg("beta").AsNumber().value_or(1) == 1;
-}
-
 // An error dW in the weight moves each output by dW E[x] on average.
 at::Tensor CorrectBias(const Candidate& layer, at::Tensor error,
                        const at::Tensor& means) {
@@ -167,6 +157,30 @@ int64_t InputChannels(const Candidate& layer) {
 }
 
 }  // namespace
+
+bool CanCorrectBias(const Candidate& layer) {
+  const Node& base = layer.base();
+  return (layer.is(Role::Kind::kConvolution) || layer.is_linear()) &&
+         layer.role.bias &&
+         (layer.bias || base.arg(*layer.role.bias).is_none()) &&
+         base.arg("alpha").AsNumber().value_or(1) == 1 &&
+         base.arg("beta").AsNumber().value_or(1) == 1;
+}
+
+double InputChannelSpread(const Candidate& layer) {
+  const at::Tensor weight = layer.weights[0].detach().abs();
+  // A grouped convolution's channels are those of each group in turn.
+  const int64_t groups = layer.is(Role::Kind::kConvolution)
+                             ? layer.base().arg("groups").AsInt().value_or(1)
+                             : 1;
+  const at::Tensor by_output = weight.movedim(OutputAxis(layer), 0);
+  const at::Tensor sizes =
+      by_output
+          .reshape({groups, by_output.size(0) / groups, by_output.size(1), -1})
+          .amax({1, 3});
+  const auto typical = sizes.median().item<double>();
+  return typical == 0 ? 1 : typical / sizes.min().item<double>();
+}
 
 bool Smooths(const Candidate& layer, const Settings& settings) {
   return layer.is_linear() && settings.smoothing() > 0 &&

@@ -41,6 +41,13 @@ struct LayerTensors {
 // True if `settings` move part of the spread of the input into the weight.
 bool Smooths(const Candidate& layer, const proto::Settings& settings);
 
+// Not where the bias is computed, or is scaled as addmm can scale it.
+bool CanCorrectBias(const Candidate& layer);
+
+// How many times smaller than is typical the weights of `layer` are for some
+// input channel. Such a channel is likely as many times larger than the rest.
+double InputChannelSpread(const Candidate& layer);
+
 // Rounds the weights of one model, each once for the same settings, so that
 // layers with tied weights share the result. May throw, as LibTorch does.
 class WeightStore {

@@ -31,7 +31,6 @@ namespace graft::conformance {
 namespace {
 
 constexpr char kInt8[] = "int8";
-constexpr double kFloatTolerance = 1e-5;
 constexpr double kToleranceDb = 0.1;
 
 // LibTorch's quantized engine, for the length of a trial.
@@ -90,8 +89,7 @@ absl::Status CheckPair(Trial& trial, absl::string_view name,
   ABSL_ASSIGN_OR_RETURN(const c10::IValue golden, trial.TakeValue(name));
   const Values expected = Flatten({golden});
   if (values) {
-    return ExpectClose(name, expected, {reference, other.dequantize()},
-                       kFloatTolerance);
+    return ExpectClose(name, expected, {reference, other.dequantize()});
   }
   const std::string shape = absl::StrJoin(expected[0].toTensor().sizes(), ",");
   ABSL_RETURN_IF_ERROR(ExpectEqual("the float shape", shape,
@@ -100,11 +98,16 @@ absl::Status CheckPair(Trial& trial, absl::string_view name,
                      absl::StrJoin(other.sizes(), ","));
 }
 
-absl::Status CheckWeights(Trial& trial, const CompareWeightsStep& step) {
+absl::StatusOr<Model> FloatSide(Trial& trial, bool prepared) {
   ABSL_ASSIGN_OR_RETURN(const Model* model, trial.model());
+  return prepared ? Prepare(*model) : model->Clone();
+}
+
+absl::Status CheckWeights(Trial& trial, const CompareWeightsStep& step) {
+  ABSL_ASSIGN_OR_RETURN(const Model model, FloatSide(trial, step.prepared()));
   ABSL_ASSIGN_OR_RETURN(const Model* int8, trial.model(kInt8));
   ABSL_ASSIGN_OR_RETURN(const WeightComparison found,
-                        CompareWeights(*model, *int8));
+                        CompareWeights(model, *int8));
   ABSL_ASSIGN_OR_RETURN(const Datum* count, trial.Take("count"));
   ABSL_RETURN_IF_ERROR(
       ExpectEqual("weights", count->integer(), std::ssize(found.weights)));
@@ -121,12 +124,12 @@ absl::Status CheckWeights(Trial& trial, const CompareWeightsStep& step) {
 }
 
 absl::Status CheckShadows(Trial& trial, const CompareShadowsStep& step) {
-  ABSL_ASSIGN_OR_RETURN(const Model* model, trial.model());
+  ABSL_ASSIGN_OR_RETURN(const Model model, FloatSide(trial, step.prepared()));
   ABSL_ASSIGN_OR_RETURN(const Model* int8, trial.model(kInt8));
   ABSL_ASSIGN_OR_RETURN(const Values inputs, trial.inputs());
   const std::vector<std::string> types(step.type().begin(), step.type().end());
   ABSL_ASSIGN_OR_RETURN(ShadowModel shadowed,
-                        ShadowModel::Create(*model, *int8, types));
+                        ShadowModel::Create(model, *int8, types));
   RecordingLogger logger;
   ABSL_RETURN_IF_ERROR(shadowed.Run(DeepCopy(inputs), logger).status());
   std::vector<std::string> keys;

@@ -133,6 +133,25 @@ def recurrent(cell: str) -> Built:
     return _built(Recurrent(cell), 5, 2, 6)
 
 
+class Cells(nn.Module):
+    """Two steps of a recurrent cell, and a linear layer."""
+
+    def __init__(self, cell: str) -> None:
+        super().__init__()
+        self.cell = (
+            nn.RNNCell(6, 8, nonlinearity="relu") if cell == "relu" else getattr(nn, cell)(6, 8)
+        )
+        self.fc = nn.Linear(8, 4)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        state = self.cell(x[1], self.cell(x[0]))
+        return self.fc(state[0] if isinstance(state, tuple) else state)
+
+
+def cells(cell: str) -> Built:
+    return _built(Cells(cell), 2, 5, 6)
+
+
 def extreme_products() -> Built:
     """Every product of a row has the largest magnitude and the same sign."""
     layer = nn.Linear(16, 2, bias=False)

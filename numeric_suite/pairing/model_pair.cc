@@ -34,6 +34,7 @@
 #include "graft/numeric_suite/pairing/shadow_plan.h"
 #include "graft/numeric_suite/pairing/steps.h"
 #include "graft/numeric_suite/pairing/weights.h"
+#include "graft/numeric_suite/unfusing/unfuse.h"
 #include "graft/quant_patterns/fused_groups.h"
 #include "graft/quant_patterns/markers.h"
 
@@ -67,6 +68,7 @@ absl::Status Fold(Model& model, const std::optional<Values>& example) {
   FoldOptions options = {.optimize_numerics = !IsQuantized(model.graph())};
   if (options.optimize_numerics) options.example_inputs = example;
   ABSL_RETURN_IF_ERROR(RunFrozenPasses(model, options).status());
+  ABSL_RETURN_IF_ERROR(UnfuseTransformers(model, options));
   return DequantizeWeights(model);
 }
 
@@ -238,6 +240,7 @@ class LayerPairer {
       }
       pair_.layers.push_back(Describe(step));
       pair_.layers.back().shadow = planner.Plan(step);
+      pair_.layers.back().roundings = planner.Roundings(step);
     }
     ListUnmatched(reference_, UnmatchedLayer::Side::kReference);
     ListUnmatched(other_, UnmatchedLayer::Side::kOther);
@@ -273,7 +276,11 @@ class LayerPairer {
       const Nodes after(absl::c_find(step.other, &y) + 1, step.other.end());
       return DoesAny(after, stem) && !DoesAny(step.reference, stem);
     };
-    if (unfolded != unfolded_.end() &&
+    // Training for quantization rounds the folded weight, and divides by the
+    // fold's scale before the batch norm.
+    const bool refolds =
+        only_other_does("div") && DoesAny(step.other, "batch_norm");
+    if (unfolded != unfolded_.end() && !refolds &&
         (only_other_does("batch_norm") || only_other_does("mul") ||
          only_other_does("div"))) {
       expected = unfolded->second;
@@ -287,10 +294,14 @@ class LayerPairer {
       }
     }
     const std::optional<double> likeness = Likeness(expected, actual);
-    if (!likeness) return {};
+    if (!likeness) {
+      if (PrunedLikeness(expected, actual) > kPrunedFromOneAnother) ++alike_;
+      if (!AreComparable(expected, actual)) resized_.insert({&x, &y});
+      return {};
+    }
     // The other side folded a batch norm that could not be proved safe to fold.
     const bool incomparable = DoesAny(step.reference, "batch_norm") &&
-                              !DoesAny(step.other, "batch_norm");
+                              (refolds || !DoesAny(step.other, "batch_norm"));
     if (incomparable || likeness > kRelatedWeights) ++alike_;
     if (incomparable) return {};
 
@@ -319,13 +330,21 @@ class LayerPairer {
     }
   }
 
+  // How many layers of `flow` have weights that could show the models to be
+  // related. One whose sizes all differ from its counterpart's shows nothing.
+  int64_t Witnesses(const Dataflow& flow, const Dataflow& opposite) const {
+    return absl::c_count_if(flow.calls(), [&](const Node* call) {
+      const Weights& weights = flow.weights(*call);
+      return !weights.empty() && !resized_.contains(call) &&
+             absl::c_any_of(opposite.calls(), [&](const Node* counterpart) {
+               return AreComparable(weights, opposite.weights(*counterpart));
+             });
+    });
+  }
+
   absl::Status CheckRelated(size_t steps) const {
-    const auto weighted = [](const Dataflow& flow) {
-      return absl::c_count_if(flow.calls(), [&](const Node* call) {
-        return !flow.weights(*call).empty();
-      });
-    };
-    const int64_t fewest = std::min(weighted(reference_), weighted(other_));
+    const int64_t fewest =
+        std::min(Witnesses(reference_, other_), Witnesses(other_, reference_));
     if (2 * alike_ < fewest) {
       return absl::InvalidArgumentError(absl::StrCat(
           "the models are unrelated: ", alike_, " of ", fewest,
@@ -346,6 +365,8 @@ class LayerPairer {
   const WeightsByLayer unfolded_;
   absl::flat_hash_set<const Node*> paired_;
   absl::flat_hash_set<const Node*> exits_;  // The other side's last calls.
+  // Paired calls whose weights differ in size along several axes.
+  absl::flat_hash_set<const Node*> resized_;
   int64_t alike_ = 0;  // Layers whose weights resemble one another.
 };
 

@@ -20,6 +20,7 @@ struct LayerPair {
   const Value* reference_output = nullptr;
   const Value* other_output = nullptr;
   std::optional<ShadowPlan> shadow = {};
+  std::vector<Tap> roundings = {};
   std::vector<WeightPair> weights = {};
 };
 

@@ -87,7 +87,10 @@ bool AreRelated(const Node& a, const Node& b) {
 
 bool IsRounding(const Node& node) {
   return IsQuantize(node) ||
-         absl::StartsWith(node.op(), "aten.fake_quantize_per_");
+         absl::StartsWith(node.op(), "aten.fake_quantize_per_") ||
+         absl::StartsWith(node.op(), "aten._fake_quantize_learnable_") ||
+         absl::StartsWith(node.op(), "quantized_decomposed.fake_quant_") ||
+         node.op() == "aten.fused_moving_avg_obs_fake_quant";
 }
 
 bool IsConversion(const Node& node) {

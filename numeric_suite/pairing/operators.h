@@ -21,7 +21,7 @@ bool AreRelated(const Node& a, const Node& b);
 bool IsQuantizedKernel(const Node& node);
 
 // True for a call that rounds a tensor for whoever reads it next: a
-// `quantized_decomposed` quantize, or a fake quantize.
+// `quantized_decomposed` quantize, or a fake quantize, which may observe too.
 bool IsRounding(const Node& node);
 
 // True if the result of `node` is its first operand in another representation:

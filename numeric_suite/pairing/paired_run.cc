@@ -24,6 +24,7 @@
 #include "graft/model/model.h"
 #include "graft/numeric_suite/pairing/model_pair.h"
 #include "graft/numeric_suite/pairing/shadow_plan.h"
+#include "graft/numeric_suite/random_state.h"
 #include "graft/runtime/interpreter.h"
 #include "graft/runtime/node_call.h"
 
@@ -62,6 +63,7 @@ struct Probe {
   std::deque<at::Tensor> reference_outputs = {};  // More than one in a loop.
   Slots captures = {};
   Slots inputs = {};
+  Slots unrounded = {};
 };
 
 absl::StatusOr<at::Tensor> Probe::RunShadow() const {
@@ -185,6 +187,7 @@ class PairedRun::Impl {
                             output, *output.node()) != nullptr;
     reference_watcher_.WatchResult(output, probe);
     other_watcher_.WatchResult(*layer.other_output, probe);
+    other_watcher_.WatchOperands(layer.roundings, probe.unrounded);
     if (!layer.shadow) return absl::OkStatus();
     reference_watcher_.WatchOperands(layer.shadow->captures, probe.captures);
     other_watcher_.WatchOperands(layer.shadow->inputs, probe.inputs);
@@ -201,8 +204,10 @@ class PairedRun::Impl {
       probe.reference_outputs.clear();
       absl::c_fill(probe.captures, std::nullopt);
       absl::c_fill(probe.inputs, std::nullopt);
+      absl::c_fill(probe.unrounded, std::nullopt);
     }
     Outputs outputs;
+    const RandomState random;
     ABSL_ASSIGN_OR_RETURN(
         outputs.reference,
         reference_watcher_.Run(
@@ -212,6 +217,7 @@ class PairedRun::Impl {
                   TensorOrUndefined(Keep(result, probe.copy_output)));
               return absl::OkStatus();
             }));
+    random.Restore();
     ABSL_ASSIGN_OR_RETURN(
         outputs.other,
         other_watcher_.Run(other_, std::move(inputs),
@@ -229,23 +235,22 @@ class PairedRun::Impl {
       run.reference = std::move(probe.reference_outputs.front());
       probe.reference_outputs.pop_front();
     }
-    Stack inputs;
+    const Slots unrounded = probe.unrounded;
+    run.unrounded = unrounded;
     if (probe.pair->shadow) {
       absl::StatusOr<at::Tensor> shadow =
           CatchExceptions([&] { return probe.RunShadow(); });
       run.shadow_status = shadow.status();
       run.shadow = std::move(shadow).value_or(at::Tensor());
-      for (const auto& input : probe.inputs) {
-        inputs.push_back(input.value_or(c10::IValue()));
-      }
-      run.inputs = inputs;
     } else {
       run.shadow_status = absl::UnimplementedError(
-          "it has nested blocks, or an input without a counterpart");
+          "it has nested blocks, random numbers, or an input without a "
+          "counterpart");
     }
     // A layer in a loop may read the same inputs again.
     if (probe.pair->other_output->node()->parent()->depth() == 0) {
       absl::c_fill(probe.inputs, std::nullopt);
+      absl::c_fill(probe.unrounded, std::nullopt);
     }
     return visit(run);
   }

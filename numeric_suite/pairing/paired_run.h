@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -26,8 +27,8 @@ struct LayerRun {
   // Undefined if there is no shadow, or if it failed.
   at::Tensor shadow = {};
   absl::Status shadow_status = {};
-  // Parallel to ShadowPlan::inputs.
-  absl::Span<const c10::IValue> inputs = {};
+  // Parallel to LayerPair::roundings; nothing for one that did not run.
+  absl::Span<const std::optional<c10::IValue>> unrounded = {};
 };
 
 // Calls both models of a pair, and shadows some of their layers. It holds the

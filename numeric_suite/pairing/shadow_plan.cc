@@ -61,9 +61,8 @@ const Value* ShadowPlanner::Counterpart(const Value& value) const {
   return partner == partners_.end() ? nullptr : partner->second;
 }
 
-std::vector<Tap> ShadowPlanner::FindInputs(const Step& layer) const {
+std::vector<Tap> ShadowPlanner::FindInputs(Nodes& seen) const {
   std::vector<Tap> inputs;
-  Nodes seen = layer.other;
   for (size_t next = 0; next < seen.size() && next < kMaxCalls; ++next) {
     const Node* node = seen[next];
     const size_t count = IsConversion(*node) ? 1 : node->operands().size();
@@ -90,12 +89,28 @@ std::vector<Tap> ShadowPlanner::FindInputs(const Step& layer) const {
   return inputs;
 }
 
+std::vector<Tap> ShadowPlanner::Roundings(const Step& layer) const {
+  Nodes seen = layer.other;
+  FindInputs(seen);
+  absl::c_sort(seen,
+               [](const Node* a, const Node* b) { return a->IsBefore(*b); });
+  std::vector<Tap> roundings;
+  for (const Node* node : seen) {
+    if (IsRounding(*node)) {
+      roundings.push_back({.node = node, .operand = 0, .stands_for = nullptr});
+    }
+  }
+  return roundings;
+}
+
 std::optional<ShadowPlan> ShadowPlanner::Plan(const Step& layer) const {
   if (absl::c_any_of(layer.reference, HasBlocks)) return std::nullopt;
-  ShadowPlan plan = {.inputs = FindInputs(layer), .calls = layer.reference};
+  Nodes seen = layer.other;
+  ShadowPlan plan = {.inputs = FindInputs(seen), .calls = layer.reference};
   for (size_t next = 0; next < plan.calls.size(); ++next) {
     if (next == kMaxCalls) return std::nullopt;
     const Node* node = plan.calls[next];
+    if (EffectsOf(*node).random) return std::nullopt;
     for (size_t i = 0; i < node->operands().size(); ++i) {
       const Value* operand = node->operands()[i];
       const Node* producer = operand->node();

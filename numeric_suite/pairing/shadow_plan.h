@@ -39,13 +39,18 @@ class ShadowPlanner {
   ShadowPlanner(const Dataflow& reference, const Dataflow& other,
                 absl::Span<const Step> layers);
 
-  // Nothing if the layer has nested blocks, or an input without a counterpart.
+  // Nothing if the layer has nested blocks, random numbers, or an input without
+  // a counterpart.
   std::optional<ShadowPlan> Plan(const Step& layer) const;
+  // The tensors that the other model rounds on the layer's account, each just
+  // before that.
+  std::vector<Tap> Roundings(const Step& layer) const;
 
  private:
   bool IsOpen(const Node& node) const;
   const Value* Counterpart(const Value& value) const;
-  std::vector<Tap> FindInputs(const Step& layer) const;
+  // `seen` starts as the layer's calls, and gains those after the inputs.
+  std::vector<Tap> FindInputs(Nodes& seen) const;
 
   const Dataflow& reference_;
   const Dataflow& other_;

@@ -15,6 +15,8 @@
 #include "graft/numeric_suite/pairing/dataflow.h"
 #include "graft/numeric_suite/pairing/operators.h"
 #include "graft/numeric_suite/pairing/weights.h"
+#include "graft/quant_patterns/markers.h"
+#include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::pairing {
 namespace {
@@ -37,6 +39,31 @@ bool HasOneExit(const Dataflow& flow, const Nodes& nodes) {
                  });
            });
   });
+}
+
+bool IsBatchNorm(const Node* node) {
+  return Stems(*node).front() == "batch_norm";
+}
+
+bool IsAffine(const Dataflow& flow, const Node& node) {
+  const std::string stem = Stems(node).front();
+  return !IsQuantizedKernel(node) && flow.InputsOf(node).size() == 1 &&
+         (IsBatchNorm(&node) || stem == "add" || stem == "sub" ||
+          stem == "mul" || stem == "div");
+}
+
+// A multiplication that belongs to the rounding of the next layer's input.
+bool IsSmoothing(const Node& node) {
+  return node.op() == "aten.mul" && node.arg(1).value() != nullptr &&
+         node.arg(1).value()->type().rank() == 1 &&
+         absl::c_any_of(node.result()->uses(),
+                        [](const Use& use) { return IsQuantize(*use.user); });
+}
+
+// One of LibTorch's kernels keeps its bias with its weight.
+bool HasBias(const Node& layer) {
+  const std::optional<Role> role = PatternTable::Default().RoleOf(layer);
+  return !role || (role->bias && !layer.arg(*role->bias).is_none());
 }
 
 class StepMatcher {
@@ -114,6 +141,11 @@ class StepMatcher {
     return Likeness(reference_.weights(reference), other_.weights(other));
   }
 
+  bool IsPruned(const Node& reference, const Node& other) const {
+    return PrunedLikeness(reference_.weights(reference),
+                          other_.weights(other)) > kPrunedFromOneAnother;
+  }
+
   // The calls on both sides that share layers with `call`. Names such as
   // "add@2" can coincide by chance, so the inputs or the weights must agree.
   std::optional<Step> ByProvenance(const Node& call) const {
@@ -157,7 +189,7 @@ class StepMatcher {
   bool MayStandFor(const Node& reference, const Node& call) const {
     if (!AreRelated(reference, call)) return false;
     if (!other_.weights(call).empty()) {
-      return WeightLikeness(reference, call).has_value();
+      return WeightLikeness(reference, call) || IsPruned(reference, call);
     }
     return reference_.InputsOf(reference).size() ==
                other_.InputsOf(call).size() &&
@@ -203,6 +235,12 @@ class StepMatcher {
         return Step{.reference = {node}, .other = {&call}};
       }
     }
+    for (const Node* node : reference_.calls()) {
+      if (!taken_.contains(node) && IsPruned(*node, call) &&
+          AreRelated(*node, call)) {
+        return Step{.reference = {node}, .other = {&call}};
+      }
+    }
     return std::nullopt;
   }
 
@@ -217,8 +255,48 @@ class StepMatcher {
     return true;
   }
 
+  // The calls after `layer` that only scale or shift it by constants.
+  Nodes AffineTail(const Dataflow& flow, const Node& layer) const {
+    Nodes tail;
+    for (const Node* next = flow.SoleReader(layer);
+         next != nullptr && !taken_.contains(next) && IsAffine(flow, *next);
+         next = flow.SoleReader(*next)) {
+      tail.push_back(next);
+    }
+    return tail;
+  }
+
+  // The reference has folded into its layer what the other model, which is
+  // measured as it is, does after it. Only the end of that means the same.
+  void TakeInFolded(Step& step) const {
+    const Node& layer = *step.reference.back();
+    if (reference_.weights(layer).empty() ||
+        other_.weights(*step.other.back()).empty()) {
+      return;
+    }
+    const Nodes kept = AffineTail(reference_, layer);
+    Nodes tail = AffineTail(other_, *step.other.back());
+    const auto norm = absl::c_find_if(tail, IsBatchNorm);
+    const auto kept_norm = absl::c_find_if(kept, IsBatchNorm);
+    // Training for quantization undoes a fold before the batch norm.
+    if (norm != tail.end() && kept_norm != kept.end()) {
+      if (norm - tail.begin() == kept_norm - kept.begin()) return;
+      step.reference.insert(step.reference.end(), kept.begin(), kept_norm + 1);
+      step.other.insert(step.other.end(), tail.begin(), norm + 1);
+      return;
+    }
+    size_t folded = layer.layers().empty() ? 0 : layer.layers().size() - 1;
+    if (HasBias(layer) && !HasBias(*step.other.back())) ++folded;
+    if (norm != tail.end()) folded += norm - tail.begin();
+    if (!tail.empty() && IsSmoothing(*tail.back())) tail.pop_back();
+    const size_t more = tail.size() - std::min(tail.size(), kept.size());
+    tail.resize(std::min(folded, more));
+    step.other.insert(step.other.end(), tail.begin(), tail.end());
+  }
+
   bool Take(std::optional<Step> step) {
     if (!step) return false;
+    TakeInFolded(*step);
     const Node& last = *step->other.back();
     const std::vector<std::string> stems = Stems(last);
     if (stems.back() != Stems(*step->reference.back()).back() ||

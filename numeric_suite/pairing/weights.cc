@@ -38,6 +38,7 @@ namespace {
 // On the get_attr of a weight that DequantizeWeights() has widened.
 constexpr char kStoredKey[] = "stored_dtype";
 constexpr int64_t kLikenessSamples = 4096;
+constexpr int64_t kPrunedSamples = 32;
 
 // LibTorch's packed parameters show their tensors only in their saved state.
 void Collect(const c10::IValue& value, Weights& weights) {
@@ -90,6 +91,29 @@ void Collect(const Value& value, Weights& weights) {
   }
 }
 
+bool HaveOneShape(const Weights& a, const Weights& b) {
+  return !a.empty() &&
+         std::ranges::equal(a.matrices, b.matrices, {}, &at::Tensor::sizes,
+                            &at::Tensor::sizes);
+}
+
+// The axis along which the first matrices differ, if they do along just one.
+std::optional<int64_t> PrunedAxis(const Weights& a, const Weights& b) {
+  if (a.empty() || b.empty()) return std::nullopt;
+  const at::Tensor& x = a.matrices[0];
+  const at::Tensor& y = b.matrices[0];
+  if (x.dim() != y.dim() || x.numel() == 0 || y.numel() == 0) {
+    return std::nullopt;
+  }
+  std::optional<int64_t> found;
+  for (int64_t axis = 0; axis < x.dim(); ++axis) {
+    if (x.size(axis) == y.size(axis)) continue;
+    if (found) return std::nullopt;
+    found = axis;
+  }
+  return found;
+}
+
 }  // namespace
 
 absl::Status DequantizeWeights(Model& model) {
@@ -110,15 +134,19 @@ absl::Status DequantizeWeights(Model& model) {
     }
     if (node->kind() != NodeKind::kCallFunction || node->operands().empty() ||
         !(IsConversion(*node) || IsView(*node)) || effects.IsWritten(*result) ||
-        !absl::c_all_of(node->operands(), [&](const Value* operand) {
-          return known.contains(operand);
-        })) {
+        !known.contains(node->operands()[0])) {
       continue;
     }
     Stack operands;
     for (const Value* operand : node->operands()) {
-      operands.push_back(known[operand].value);
+      if (known.contains(operand)) {
+        operands.push_back(known[operand].value);
+      } else if (IsRounding(*node) && AttributeValue(*operand) != nullptr) {
+        // The state of a fake quantize, which sees the same weight each time.
+        operands.push_back(DeepCopy({*AttributeValue(*operand)})[0]);
+      }
     }
+    if (operands.size() != node->operands().size()) continue;
     ABSL_ASSIGN_OR_RETURN(const NodeCall call,
                           NodeCall::Prepare(*node, model.source()));
     Stack results;
@@ -156,6 +184,7 @@ Weights WeightsOf(const Node& node) {
     if (weights.stored == DType::kFloat32) weights.stored = DType::kFloat16;
   } else if (role && role->weight) {
     node.arg(*role->weight).ForEachValue(collect);
+    if (role->state_weight) node.arg(*role->state_weight).ForEachValue(collect);
     if (role->kind == Role::Kind::kMatrixProduct) {
       for (at::Tensor& matrix : weights.matrices) matrix = matrix.mT();
     }
@@ -172,11 +201,7 @@ Weights WeightsOf(const Node& node) {
 }
 
 std::optional<double> Likeness(const Weights& a, const Weights& b) {
-  if (a.empty() ||
-      !std::ranges::equal(a.matrices, b.matrices, {}, &at::Tensor::sizes,
-                          &at::Tensor::sizes)) {
-    return std::nullopt;
-  }
+  if (!HaveOneShape(a, b)) return std::nullopt;
   const auto sample = [](const at::Tensor& matrix) {
     const int64_t step = 1 + (matrix.numel() / kLikenessSamples);
     return matrix.slice(0, 0, matrix.size(0), step)
@@ -189,6 +214,29 @@ std::optional<double> Likeness(const Weights& a, const Weights& b) {
   const double norms = x.norm().mul(y.norm()).item<double>();
   if (norms == 0) return x.equal(y) ? 1 : 0;
   return x.dot(y).item<double>() / norms;
+}
+
+std::optional<double> PrunedLikeness(const Weights& a, const Weights& b) {
+  const std::optional<int64_t> axis = PrunedAxis(a, b);
+  if (!axis) return std::nullopt;
+  const auto channels = [&](const Weights& weights) {
+    const at::Tensor rows = weights.matrices[0]
+                                .movedim(*axis, 0)
+                                .flatten(1)
+                                .to(at::kFloat)
+                                .nan_to_num(0, 0, 0);
+    return rows.div(rows.norm(2, 1, /*keepdim=*/true).clamp_min(1e-30));
+  };
+  at::Tensor fewer = channels(a);
+  at::Tensor more = channels(b);
+  if (fewer.size(0) > more.size(0)) std::swap(fewer, more);
+  fewer =
+      fewer.slice(0, 0, fewer.size(0), 1 + (fewer.size(0) / kPrunedSamples));
+  return fewer.mm(more.t()).amax(1).mean().item<double>();
+}
+
+bool AreComparable(const Weights& a, const Weights& b) {
+  return HaveOneShape(a, b) || PrunedAxis(a, b).has_value();
 }
 
 std::vector<std::string> MatrixNames(const Node& node, size_t count) {

@@ -37,6 +37,17 @@ Weights WeightsOf(const Node& node);
 // are none or their shapes differ. May throw.
 std::optional<double> Likeness(const Weights& a, const Weights& b);
 
+// For weights whose shapes differ along one axis, as after pruning: the mean
+// cosine between a channel of the smaller and its nearest in the larger. May
+// throw.
+std::optional<double> PrunedLikeness(const Weights& a, const Weights& b);
+
+// True if one of the two likenesses has a value.
+bool AreComparable(const Weights& a, const Weights& b);
+
+// A PrunedLikeness() that chance does not reach.
+inline constexpr double kPrunedFromOneAnother = 0.9;
+
 // The names of a recurrent call's matrices in PyTorch's float module:
 // "weight_ih_l0", "weight_hh_l0_reverse". For another call, "weight".
 std::vector<std::string> MatrixNames(const Node& node, size_t count);

@@ -49,25 +49,14 @@ std::string PathWord(absl::string_view path) {
 std::optional<FixCommand> FixCommand::For(const Comparison& comparison,
                                           const ComparedFiles& files) {
   std::vector<std::string> layers = comparison.LayersToKeepFloat();
-  if (layers.empty()) return std::nullopt;
-  const auto uses = [&](Layer::Precision precision) {
-    return absl::c_any_of(comparison.layers, [&](const LayerComparison& layer) {
-      return layer.layer.precision == precision;
-    });
-  };
-  const bool dynamic =
-      uses(Layer::Precision::kDynamicInt8) && !uses(Layer::Precision::kInt8);
-  std::string start = absl::StrCat(
-      "graft quantize ", PathWord(files.reference), " --calibration ",
-      PathWord(files.calibration), dynamic ? " --dynamic" : "");
-  for (const LayerComparison& layer : comparison.layers) {
-    const std::string& op = layer.layer.operators.front();
-    const bool float_anyway = absl::StartsWith(op, "embedding") ||
-                              (dynamic && absl::StartsWith(op, "conv"));
-    if (layer.layer.precision == Layer::Precision::kFloat &&
-        !layer.weights.empty() && !float_anyway) {
-      absl::StrAppend(&start, " ", KeepFloatFlag(layer.layer.name));
-    }
+  if (layers.empty() || !files.repeatable) return std::nullopt;
+  std::string start = absl::StrCat("graft quantize ", PathWord(files.reference),
+                                   " --recipe-of ", PathWord(files.other));
+  if (!files.calibration.empty()) {
+    absl::StrAppend(&start, " --calibration ", PathWord(files.calibration));
+  }
+  for (const std::string& library : files.op_libraries) {
+    absl::StrAppend(&start, " --op-library ", PathWord(library));
   }
   std::filesystem::path output(files.other);
   output.replace_filename(absl::StrCat(

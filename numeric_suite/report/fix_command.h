@@ -14,13 +14,16 @@ namespace graft {
 struct ComparedFiles {
   std::string reference;
   std::string other;
-  std::string calibration;
+  std::string calibration;  // Empty if the command needs none.
+  // True if `other` records its recipe, and all else that made it is here.
+  bool repeatable = false;
+  std::vector<std::string> op_libraries = {};
 };
 
-// The `graft quantize` line that keeps the worst layers in float, and those
-// that already are. Every word is quoted for a POSIX shell.
+// The `graft quantize` line that makes the other model again, with its worst
+// layers in float. Every word is quoted for a POSIX shell.
 struct FixCommand {
-  // Nothing if there is no layer to suggest.
+  // Nothing if there is no layer to suggest, or the model is not repeatable.
   static std::optional<FixCommand> For(const Comparison& comparison,
                                        const ComparedFiles& files);
   // "--keep-float fc1".

@@ -39,7 +39,7 @@ function drawSummary() {
   const exact = report.output_sqnr_db >= IDENTICAL_DB;
   const quantized = layers.filter((layer) => layer.precision !== "float");
   const facts = [
-    ["Output SQNR", exact ? "exact" : `${decibels(report.output_sqnr_db)} dB`],
+    ["Output SQNR", report.output_note ?? (exact ? "exact" : `${decibels(report.output_sqnr_db)} dB`)],
     ["Same top class", percent(report.top1_agreement)],
     ["Quantized layers", `${quantized.length} of ${layers.length}`],
     ["Not paired", report.unmatched.length],

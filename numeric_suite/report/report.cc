@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
@@ -103,6 +104,8 @@ absl::string_view PrecisionName(Layer::Precision precision) {
       return "int8 weights";
     case Layer::Precision::kDynamicInt8:
       return "dynamic int8";
+    case Layer::Precision::kBfloat16:
+      return "bf16";
     case Layer::Precision::kInt8:
       break;
   }
@@ -116,11 +119,18 @@ Json ComparisonToJson(const Comparison& comparison,
   json["float"] = files.reference;
   json["other"] = files.other;
   json["calls"] = comparison.calls;
-  json["output_sqnr_db"] = comparison.output.sqnr_db;
-  json["top1_agreement"] = Number(comparison.output.top1_agreement);
+  const OutputError& output = comparison.output;
+  json["output_sqnr_db"] =
+      output.mismatch.empty() ? Json(output.sqnr_db) : Json();
+  json["output_note"] = TextOrNull(output.mismatch);
+  json["top1_agreement"] = Number(output.top1_agreement);
   json["outputs"] = Json::array();
-  for (const ErrorMetrics& output : comparison.output.outputs) {
-    AddError("", output, json["outputs"].emplace_back());
+  for (size_t i = 0; i < output.outputs.size(); ++i) {
+    AddError("",
+             absl::c_linear_search(output.mismatched, i)
+                 ? std::nullopt
+                 : std::optional(output.outputs[i]),
+             json["outputs"].emplace_back());
   }
   json["layers"] = Json::array();
   for (const LayerComparison* layer : comparison.WorstFirst()) {
@@ -136,7 +146,7 @@ Json ComparisonToJson(const Comparison& comparison,
     entry["reason"] = layer.reason;
   }
   const std::optional<FixCommand> fix = FixCommand::For(comparison, files);
-  json["keep_float"] = fix ? Json(fix->layers) : Json::array();
+  json["keep_float"] = comparison.LayersToKeepFloat();
   json["command"] = fix ? Json(fix->ToString()) : Json();
   return json;
 }

@@ -14,7 +14,7 @@ namespace graft {
 
 inline constexpr int kComparisonJsonVersion = 1;
 
-// "float", "float16", "int8 weights", "dynamic int8" or "int8".
+// "float", "float16", "int8 weights", "dynamic int8", "int8" or "bf16".
 absl::string_view PrecisionName(Layer::Precision precision);
 
 // The layers are worst first. What is missing or not finite is null. Names are

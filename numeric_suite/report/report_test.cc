@@ -17,7 +17,9 @@ using ::testing::Not;
 ComparedFiles Files() {
   return {.reference = "my model.pt2",
           .other = "out/int8.pt2",
-          .calibration = "data"};
+          .calibration = "data",
+          .repeatable = true,
+          .op_libraries = {"my ops.so"}};
 }
 
 LayerComparison Measured(std::string name, double local_db,
@@ -29,14 +31,18 @@ LayerComparison Measured(std::string name, double local_db,
           .local = ErrorMetrics{.sqnr_db = local_db}};
 }
 
-TEST(FixCommand, AddsTheWorstToThoseAlreadyInFloat) {
+TEST(FixCommand, AddsTheWorstToTheModelsOwnRecipe) {
   const Comparison comparison = {
       .layers = {Measured("kept", 300, Layer::Precision::kFloat),
                  Measured("a", 21), Measured("b", 20), Measured("c", 22)}};
-  EXPECT_EQ(
-      FixCommand::For(comparison, Files())->ToString(),
-      "graft quantize 'my model.pt2' --calibration data --keep-float kept "
-      "--keep-float b --keep-float a -o out/int8-fixed.pt2");
+  EXPECT_EQ(FixCommand::For(comparison, Files())->ToString(),
+            "graft quantize 'my model.pt2' --recipe-of out/int8.pt2 "
+            "--calibration data "
+            "--op-library 'my ops.so' --keep-float b --keep-float a -o "
+            "out/int8-fixed.pt2");
+  ComparedFiles unknown = Files();
+  unknown.repeatable = false;
+  EXPECT_FALSE(FixCommand::For(comparison, unknown));
   EXPECT_FALSE(FixCommand::For({.layers = {Measured("only", 20)}}, Files()));
 }
 

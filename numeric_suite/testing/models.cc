@@ -42,7 +42,7 @@ at::Tensor Normal(const Type& type, absl::string_view name, uint32_t seed) {
 // With residuals, each odd layer adds the input of the layer before it.
 std::string NetworkText(int layers, bool convolutional, bool residual) {
   std::string text = absl::Substitute("graph(%h0: f32[$0]) {\n",
-                                      convolutional ? "2,16,6,6" : "128,16");
+                                      convolutional ? "2,16,6,6" : "32,16");
   for (int i = 0; i < layers; ++i) {
     absl::SubstituteAndAppend(&text, R"(
           %w$0: f32[16,16$1] = get_attr "layer$0.weight"
@@ -52,7 +52,7 @@ std::string NetworkText(int layers, bool convolutional, bool residual) {
                               i, convolutional ? ",3,3" : "",
                               convolutional ? "conv2d" : "linear",
                               convolutional ? ", padding=[1, 1]" : "",
-                              convolutional ? "2,16,6,6" : "128,16");
+                              convolutional ? "2,16,6,6" : "32,16");
     std::string result = absl::StrCat("%y", i);
     if (residual && i % 2 == 1) {
       absl::SubstituteAndAppend(
@@ -104,13 +104,14 @@ absl::StatusOr<PlantedOutlier> PlantedOutlier::Create(uint32_t seed) {
   const bool residual = seed % 3 == 0;
   const std::string text = NetworkText(layers, seed % 2 == 0, residual);
   ABSL_ASSIGN_OR_RETURN(Model model, ModelFromText(text, seed));
+  ABSL_ASSIGN_OR_RETURN(Model clean, ModelFromText(text, seed));
 
   int place = static_cast<int>(random() % (layers - 1));
   if (residual) place -= place % 2;  // A tensor that only one layer reads.
   const std::string producer = absl::StrCat("layer", place);
   const std::string reader = absl::StrCat("layer", place + 1);
   const auto channel = static_cast<int64_t>(random() % kChannels);
-  const double factor = 1000 + static_cast<double>(random() % 4000);
+  const double factor = 100 + static_cast<double>(random() % 400);
   const at::Tensor bias = AttributeOf(model, producer + ".bias")[channel];
   const at::Tensor column =
       AttributeOf(model, reader + ".weight").select(1, channel);
@@ -124,6 +125,7 @@ absl::StatusOr<PlantedOutlier> PlantedOutlier::Create(uint32_t seed) {
     column.zero_();
   }
   return PlantedOutlier{.model = std::move(model),
+                        .clean = std::move(clean),
                         .layers = layers,
                         .producer = producer,
                         .reader = reader};

@@ -33,6 +33,7 @@ struct PlantedOutlier {
   static absl::StatusOr<PlantedOutlier> Create(uint32_t seed);
 
   Model model;
+  Model clean;  // Without the outlier.
   int layers = 0;
   std::string producer = {};
   std::string reader = {};

@@ -93,7 +93,7 @@ class Search {
   absl::StatusOr<bool> Meets(const FloatSet& kept) {
     ABSL_ASSIGN_OR_RETURN(const Score score,
                           trials_.Measure(kept, trials_.calls()));
-    return score.error.sqnr_db >= options_.min_sqnr_db;
+    return score.sqnr_db >= options_.min_sqnr_db;
   }
 
   // The output's noise, as a share of its power.
@@ -103,7 +103,7 @@ class Search {
         kMinProbeCalls, kMaxProbeCalls);
     ABSL_ASSIGN_OR_RETURN(const Score score,
                           trials_.Measure(kept, static_cast<size_t>(calls)));
-    return std::pow(10, -score.error.sqnr_db / 10);
+    return std::pow(10, -score.sqnr_db / 10);
   }
 
   // The layers on both sides of the tensors that `layer` reads.
@@ -214,13 +214,13 @@ class Search {
       const double headroom =
           std::clamp(2 * before.standard_error, kMinHeadroomDb, kMaxHeadroomDb);
       if (allowance-- == 0 ||
-          before.error.sqnr_db >= options_.min_sqnr_db + headroom) {
+          before.sqnr_db >= options_.min_sqnr_db + headroom) {
         break;
       }
       kept[layer] = true;
       ABSL_ASSIGN_OR_RETURN(const Score after,
                             trials_.Measure(kept, trials_.calls()));
-      kept[layer] = after.error.sqnr_db > before.error.sqnr_db;
+      kept[layer] = after.sqnr_db > before.sqnr_db;
     }
     return absl::OkStatus();
   }
@@ -245,20 +245,20 @@ std::string SearchResult::ToString() const {
     return absl::StrFormat(
         "only the all-float model meets %g dB: with just %s quantized, the "
         "output has %.1f dB; lower the budget",
-        min_sqnr_db, absl::StrJoin(quantized.quantized(), ", "), error.sqnr_db);
+        min_sqnr_db, absl::StrJoin(quantized.quantized(), ", "), sqnr_db);
   }
   if (kept.empty()) {
     return absl::StrFormat(
         "The budget of %g dB is met with no further layer in float: %.1f dB on "
         "held-out data.\n",
-        min_sqnr_db, error.sqnr_db);
+        min_sqnr_db, sqnr_db);
   }
   return absl::StrFormat(
       "To meet %g dB, kept in float: %s\n"
       "On held-out data that raises the output from %.1f dB to %.1f dB.\n"
       "It costs %.1f%% of the multiplications in float, and %.1f kB of "
       "weights.\n",
-      min_sqnr_db, absl::StrJoin(kept, ", "), initial_sqnr_db, error.sqnr_db,
+      min_sqnr_db, absl::StrJoin(kept, ", "), initial_sqnr_db, sqnr_db,
       100 * work_share, static_cast<double>(added_weight_bytes) / 1000);
 }
 
@@ -272,8 +272,8 @@ absl::StatusOr<SearchResult> SearchRecipe(const Model& prepared,
   if (validation.size() == 0) {
     return absl::InvalidArgumentError("there is no data to check a budget on");
   }
-  Trials trials(converter, validation, options.recipe);
-  ABSL_RETURN_IF_ERROR(trials.Start(prepared));
+  Trials trials(prepared, converter, validation, options.recipe);
+  ABSL_RETURN_IF_ERROR(trials.Start());
   ABSL_ASSIGN_OR_RETURN(const FloatSet kept, Search(trials, options).Run());
   ABSL_ASSIGN_OR_RETURN(const Score initial,
                         trials.Measure(FloatSet(kept.size()), trials.calls()));
@@ -281,11 +281,13 @@ absl::StatusOr<SearchResult> SearchRecipe(const Model& prepared,
                         trials.Measure(kept, trials.calls()));
   ABSL_ASSIGN_OR_RETURN(QuantizedModel quantized, trials.Convert(kept));
 
-  SearchResult result = {.met = final.error.sqnr_db >= options.min_sqnr_db,
+  SearchResult result = {.met = final.sqnr_db >= options.min_sqnr_db,
                          .min_sqnr_db = options.min_sqnr_db,
                          .quantized = std::move(quantized),
                          .error = final.error,
-                         .initial_sqnr_db = initial.error.sqnr_db,
+                         .sqnr_db = final.sqnr_db,
+                         .aligned = trials.aligns(),
+                         .initial_sqnr_db = initial.sqnr_db,
                          .trials = static_cast<int>(trials.count())};
   const std::vector<std::string> still_quantized = result.quantized.quantized();
   for (const Candidate& layer : trials.candidates()) {

@@ -40,6 +40,12 @@ struct SearchResult {
   double min_sqnr_db = 0;
   QuantizedModel quantized;  // With the recipe that gives it again.
   OutputError error = {};    // On the validation data.
+  // What the budget is held to. That is the SQNR of `error`, unless the model
+  // picks its outputs by their values, as a detector does. Then it is
+  // `aligned`: measured with the float model's picks, on what they are made
+  // from too.
+  double sqnr_db = 0;
+  bool aligned = false;
   double initial_sqnr_db = 0;
   // The layers that the search moved to float, in the model's order.
   std::vector<std::string> kept = {};

@@ -12,6 +12,7 @@
 #include "graft/ir/status.h"
 #include "graft/ir/testing.h"
 #include "graft/model/io/testing.h"
+#include "graft/numeric_suite/comparison.h"
 #include "graft/numeric_suite/testing/models.h"
 #include "graft/quantizer/calibrate.h"
 #include "graft/quantizer/prepare.h"
@@ -28,7 +29,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-constexpr size_t kCalls = 24;
+const size_t kCalls = getenv("CALLS") ? atoi(getenv("CALLS")) : 24;
 
 absl::StatusOr<SearchResult> Search(const Model& model,
                                     const SearchOptions& options) {
@@ -70,6 +71,54 @@ TEST(SearchRecipe, RepairsAPlantedOutlierWithAQuarterOfTheLayersAtMost) {
     EXPECT_GE(FreshSqnr(planted.model, result.quantized.model), budget);
     EXPECT_THAT(result.kept, Contains(planted.reader));
     EXPECT_LE(4 * std::ssize(result.quantized.kept_float()), planted.layers);
+  }
+}
+
+TEST(Study, DISABLED_Seeds) {
+  for (uint32_t seed = atoi(getenv("FROM")); seed < 200u; ++seed) {
+    ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(seed));
+    if (getenv("ONLY") &&
+        !strstr(getenv("ONLY"), (" " + std::to_string(seed) + " ").c_str()))
+      continue;
+    Recipe repair;
+    KeepFloat(planted.producer, repair);
+    KeepFloat(planted.reader, repair);
+    const double budget = PlainSqnr(planted.clean) - 2;
+    ASSERT_OK_AND_ASSIGN(const SearchResult r,
+                         Search(planted.model, {.min_sqnr_db = budget}));
+    const Model fixed =
+        Quantize(planted.model, RandomInputs(planted.model, kCalls), repair)
+            .value()
+            .model;
+    const Model plain =
+        Quantize(planted.model, RandomInputs(planted.model, 8)).value().model;
+    const Comparison c =
+        Compare(planted.model, plain, RandomInputs(planted.model, 2, 1))
+            .value();
+    const std::string worst = c.WorstFirst().front()->layer.name;
+    std::string kept;
+    const Holdout h = HoldOut(RandomInputs(planted.model, kCalls)).value();
+    const Model hm =
+        Quantize(planted.model, h.calibration, repair).value().model;
+    const Model all =
+        Quantize(planted.model, RandomInputs(planted.model, 512, 2), repair)
+            .value()
+            .model;
+    printf("H %u heldrepair %.2f wide %.2f\n", seed,
+           MeasureOutputError(planted.model, hm, h.validation)->sqnr_db,
+           MeasureOutputError(planted.model, all, h.validation)->sqnr_db);
+    for (auto& k : r.quantized.kept_float()) kept += k + ",";
+    printf(
+        "S %u %d %s budget %.2f initial %.2f repair %.2f met %d held %.2f "
+        "fresh %.2f big %.2f n %zu %s worst %d\n",
+        seed, planted.layers, planted.reader.c_str(), budget, r.initial_sqnr_db,
+        FreshSqnr(planted.model, fixed), r.met, r.sqnr_db,
+        FreshSqnr(planted.model, r.quantized.model),
+        MeasureOutputError(planted.model, r.quantized.model,
+                           RandomInputs(planted.model, 128, 2))
+            ->sqnr_db,
+        r.quantized.kept_float().size(), kept.empty() ? "-" : kept.c_str(),
+        worst == planted.reader || worst == planted.producer);
   }
 }
 

@@ -20,6 +20,7 @@
 #include "graft/model/model.h"
 #include "graft/numeric_suite/output_error.h"
 #include "graft/quant_patterns/pattern_table.h"
+#include "graft/quantizer/choices.h"
 #include "graft/quantizer/convert.h"
 #include "graft/quantizer/recipe.h"
 #include "graft/runtime/interpreter.h"
@@ -63,15 +64,16 @@ double StandardError(absl::Span<const double> samples) {
 
 }  // namespace
 
-absl::Status Trials::Start(const Model& prepared) {
+absl::Status Trials::Start() {
   ABSL_ASSIGN_OR_RETURN(const QuantizedModel initial,
                         converter_.Convert(recipe_));
-  ABSL_ASSIGN_OR_RETURN(const Model copy, prepared.Clone());
+  ABSL_ASSIGN_OR_RETURN(const Model copy, prepared_.Clone());
   ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
                         Interpreter::Create(copy));
   PositionCounter counter;
   for (size_t i = 0; i < validation_.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(Values inputs, validation_.Read(i));
+    random_.emplace_back();
     ABSL_ASSIGN_OR_RETURN(
         const Values outputs,
         interpreter.Run(std::move(inputs), i == 0 ? &counter : nullptr));
@@ -122,21 +124,40 @@ absl::StatusOr<Score> Trials::Measure(const FloatSet& kept, size_t calls) {
   // Nothing is left to quantize, which makes it the float model.
   if (absl::IsFailedPrecondition(variant.status())) return Score();
   ABSL_RETURN_IF_ERROR(variant.status());
+  // A call may write the model's state.
+  ABSL_ASSIGN_OR_RETURN(const Model fresh, variant->model.Clone());
+  ABSL_ASSIGN_OR_RETURN(Score score, MeasureOutputs(fresh, calls));
+  aligns_ = aligns_ || quantizer::DependsOnChoices(prepared_, score.error);
+  if (aligns_) {
+    const Dataset first(calls, [&](size_t i) { return validation_.Read(i); });
+    ABSL_ASSIGN_OR_RETURN(
+        const std::optional<double> aligned,
+        quantizer::AlignedSqnrDb(prepared_, variant->model, first));
+    score.sqnr_db = aligned.value_or(score.error.sqnr_db);
+    score.standard_error = 0;
+  }
+  return scores_[{kept, calls}] = score;
+}
+
+absl::StatusOr<Score> Trials::MeasureOutputs(const Model& variant,
+                                             size_t calls) const {
   ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
-                        Interpreter::Create(variant->model));
+                        Interpreter::Create(variant));
   OutputErrorAccumulator pooled;
   std::vector<double> by_call;
   for (size_t i = 0; i < calls; ++i) {
     ABSL_ASSIGN_OR_RETURN(Values inputs, validation_.Read(i));
+    random_[i].Restore();
     ABSL_ASSIGN_OR_RETURN(const Values outputs,
                           interpreter.Run(std::move(inputs)));
     OutputErrorAccumulator alone;
-    ABSL_RETURN_IF_ERROR(alone.Add(expected_[i], outputs));
-    ABSL_RETURN_IF_ERROR(pooled.Add(expected_[i], outputs));
+    ABSL_RETURN_IF_ERROR(alone.AddWhatMatches(expected_[i], outputs));
+    ABSL_RETURN_IF_ERROR(pooled.AddWhatMatches(expected_[i], outputs));
     by_call.push_back(alone.error().sqnr_db);
   }
-  return scores_[{kept, calls}] = {.error = pooled.error(),
-                                   .standard_error = StandardError(by_call)};
+  return Score{.error = pooled.error(),
+               .sqnr_db = pooled.error().sqnr_db,
+               .standard_error = StandardError(by_call)};
 }
 
 }  // namespace graft::search

@@ -12,6 +12,7 @@
 #include "graft/model/dataset.h"
 #include "graft/model/model.h"
 #include "graft/numeric_suite/output_error.h"
+#include "graft/numeric_suite/random_state.h"
 #include "graft/quantizer/convert.h"
 #include "graft/quantizer/recipe.h"
 
@@ -33,6 +34,8 @@ using FloatSet = std::vector<bool>;
 
 struct Score {
   OutputError error = {};
+  // What the budget is held to: that of `error`, or the aligned one.
+  double sqnr_db = kIdenticalSqnrDb;
   // Of the SQNR in dB, from its spread over the calls.
   double standard_error = 0;
 };
@@ -40,16 +43,22 @@ struct Score {
 // Converts and measures variants of a recipe, each at most once.
 class Trials {
  public:
-  // All three references must outlive the object.
-  Trials(Converter& converter, const Dataset& validation, const Recipe& recipe)
-      : converter_(converter), validation_(validation), recipe_(recipe) {}
+  // All four references must outlive the object.
+  Trials(const Model& prepared, Converter& converter, const Dataset& validation,
+         const Recipe& recipe)
+      : prepared_(prepared),
+        converter_(converter),
+        validation_(validation),
+        recipe_(recipe) {}
 
   // Finds the candidates and the float model's outputs. Call it first.
-  absl::Status Start(const Model& prepared);
+  absl::Status Start();
 
   const std::vector<Candidate>& candidates() const { return candidates_; }
   double multiplications() const { return multiplications_; }
   size_t calls() const { return validation_.size(); }
+  // True once the outputs are known to depend on the model's choices.
+  bool aligns() const { return aligns_; }
   size_t count() const { return scores_.size(); }
 
   absl::StatusOr<QuantizedModel> Convert(const FloatSet& kept);
@@ -57,12 +66,18 @@ class Trials {
   absl::StatusOr<Score> Measure(const FloatSet& kept, size_t calls);
 
  private:
+  absl::StatusOr<Score> MeasureOutputs(const Model& variant,
+                                       size_t calls) const;
+
+  const Model& prepared_;
   Converter& converter_;
   const Dataset& validation_;
   const Recipe& recipe_;
   std::vector<Candidate> candidates_;
   double multiplications_ = 0;
   std::vector<Values> expected_;
+  std::vector<RandomState> random_;  // Before each call.
+  bool aligns_ = false;
   std::map<std::pair<FloatSet, size_t>, Score> scores_;
 };
 

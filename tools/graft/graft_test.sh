@@ -47,6 +47,9 @@ expect 0 '"aten.conv2d": 6' inspect "é o.pt2" --json
 ! grep -q batch_norm out || fail "a BatchNorm is left"
 expect 0 saved optimize $model -o again.pt2
 cmp "é o.pt2" again.pt2 || fail "two runs saved different bytes"
+expect 0 'Switched to train mode' mode train $model -o train.pt2
+expect 0 'switched to eval mode (batch_norm: 6' optimize train.pt2 -o eval.pt2
+expect 0 '"bf16": ' inspect again.pt2 --plan --precision bf16 --json
 expect 0 convolution inspect again.pt2 --plan
 expect 0 '"median_ms"' bench again.pt2 --runs 2 --profile --json
 expect 0 'f32[500,10]' run again.pt2 --inputs examples/digits/test.safetensors --engine reference
@@ -106,4 +109,6 @@ expect 0 18446744073709551615 run "$runfiles/model/pt2/testdata/programs/unsigne
 expect 2 --output optimize $model
 expect 2 --runs bench $model --runs 0
 expect 2 --engine run $model --engine fast
+expect 2 --precision run $model --precision bf16 --engine reference
+expect 2 --precision bench $model --precision bf16 --no-onednn
 expect 2 frobnicate frobnicate

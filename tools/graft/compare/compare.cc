@@ -1,11 +1,10 @@
 // graft compare: the Numeric Suite.
 
 #include <cstddef>
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
-#include <system_error>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -18,10 +17,14 @@
 #include "graft/model/io/atomic_file.h"
 #include "graft/model/model.h"
 #include "graft/model/model_file.h"
+#include "graft/numeric_suite/bfloat16.h"
 #include "graft/numeric_suite/comparison.h"
 #include "graft/numeric_suite/costs.h"
 #include "graft/numeric_suite/report/report.h"
+#include "graft/quantizer/origin.h"
+#include "graft/quantizer/recipe.h"
 #include "graft/tools/graft/command.h"
+#include "graft/tools/graft/eval_mode/eval_mode.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
@@ -66,21 +69,21 @@ std::string UnmatchedTable(const Comparison& comparison) {
   return absl::StrCat("\n", FormatTable(rows));
 }
 
-std::string Summary(const Comparison& comparison, const ComparedFiles& files) {
-  std::string text = absl::StrFormat(
-      "\nOutput: %.1f dB over %d call%s", comparison.output.sqnr_db,
-      comparison.calls, comparison.calls == 1 ? "" : "s");
-  if (comparison.output.top1_agreement) {
+std::string OutputLine(const Comparison& comparison) {
+  const OutputError& output = comparison.output;
+  const std::string calls = absl::StrCat(
+      comparison.calls, comparison.calls == 1 ? " call" : " calls");
+  if (!output.mismatch.empty()) {
+    return absl::StrCat("\nOutput: no SQNR over ", calls, ": ", output.mismatch,
+                        ".\n");
+  }
+  std::string text =
+      absl::StrFormat("\nOutput: %.1f dB over %s", output.sqnr_db, calls);
+  if (output.top1_agreement) {
     absl::StrAppendFormat(&text, "; the top class is the same in %.1f%%",
-                          100 * *comparison.output.top1_agreement);
+                          100 * *output.top1_agreement);
   }
-  absl::StrAppend(&text, ".\n");
-  if (const std::optional<FixCommand> fix =
-          FixCommand::For(comparison, files)) {
-    absl::StrAppend(&text, "To keep the worst in float:\n  ",
-                    Printable(fix->ToString()), "\n");
-  }
-  return text;
+  return absl::StrCat(text, ".\n");
 }
 
 class CompareCommand final : public Command {
@@ -94,54 +97,92 @@ class CompareCommand final : public Command {
             "graft compare model.pt2 int8.pt2 --inputs held_out/ --html "
             "report.html",
         .options = {
-            {"FLOAT", &files_.reference, "The float model"},
-            {"OTHER", &files_.other, "Its quantized or rewritten form"},
-            {"--inputs", &inputs_,
-             "A tensor file, or a folder of them; by default the model's own "
-             "sample inputs",
-             "DATA"},
-            {"--html", &html_, "Also write the report as one page", "FILE"},
+            Reads(Content::kModel,
+                  {"FLOAT", &files_.reference, "The float model"}),
+            Reads(Content::kModel,
+                  {"OTHER", &files_.other, "Its quantized or rewritten form"}),
+            Reads(Content::kInputs, {"--inputs", &inputs_,
+                                     "A tensor file, or a folder of them; by "
+                                     "default the model's own "
+                                     "sample inputs",
+                                     "DATA"}),
+            Writes(Content::kReport,
+                   {"--html", &html_, "Also write the report as one page",
+                    "FILE"}),
+            {.names = "--precision",
+             .target = &precision_,
+             .help = "bf16 runs OTHER, or else FLOAT, with the tuned engine's "
+                     "bfloat16 products",
+             .choices = {"f32", "bf16"}},
             {"--profile", &profile_,
              "Add each layer's latency and kernel, as --html does"},
-            {"--calibration", &files_.calibration,
-             "The data for the suggested command; by default the inputs",
-             "DATA"},
+            Reads(Content::kInputs, {"--calibration", &files_.calibration,
+                                     "The data that OTHER was calibrated on, "
+                                     "for the suggested command",
+                                     "DATA"}),
         }};
   }
 
   absl::Status Run(Output output) override {
+    if (files_.other.empty()) {
+      if (!in_bfloat16())
+        return UsageError("OTHER is required without --precision bf16");
+      files_.other = files_.reference;
+    }
     // A page that cannot be written should fail before the long part.
     std::optional<AtomicFile> page;
     if (!html_.empty()) {
-      ABSL_RETURN_IF_ERROR(CheckPageIsNoInput());
       ABSL_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(html_));
       page.emplace(std::move(file));
     }
-    if (files_.calibration.empty()) {
-      files_.calibration = inputs_.empty() ? "DATA" : inputs_;
-    }
-    ABSL_ASSIGN_OR_RETURN(const Comparison comparison, Measure());
+    ABSL_ASSIGN_OR_RETURN(Model reference, LoadModel(files_.reference));
+    ABSL_ASSIGN_OR_RETURN(Model other, LoadModel(files_.other));
+    ABSL_RETURN_IF_ERROR(SwitchToEvalMode(files_.reference, reference, output));
+    ABSL_RETURN_IF_ERROR(SwitchToEvalMode(files_.other, other, output));
+    ABSL_ASSIGN_OR_RETURN(const Comparison comparison,
+                          Measure(reference, other));
+    const absl::string_view unknown = UnknownOrigin(other);
+    files_.repeatable = unknown.empty() && !in_bfloat16();
+    files_.op_libraries = op_libraries();
     if (page) {
       ABSL_RETURN_IF_ERROR(page->Append(ComparisonToHtml(comparison, files_)));
       ABSL_RETURN_IF_ERROR(page->Commit());
     }
-    output.text =
-        absl::StrCat(LayerTable(comparison, profile_),
-                     UnmatchedTable(comparison), Summary(comparison, files_));
-    output.json = ComparisonToJson(comparison, files_);
+    output.text = absl::StrCat(
+        LayerTable(comparison, profile_), UnmatchedTable(comparison),
+        OutputLine(comparison), Advice(comparison, unknown));
+    nlohmann::ordered_json report = ComparisonToJson(comparison, files_);
+    report.update(output.json);
+    output.json = std::move(report);
     return absl::OkStatus();
   }
 
  private:
-  absl::Status CheckPageIsNoInput() const {
-    for (const std::string& input : {files_.reference, files_.other, inputs_}) {
-      std::error_code missing;
-      if (std::filesystem::equivalent(html_, input, missing)) {
-        return UsageError(absl::StrCat("--html would overwrite ", input,
-                                       "; name another file"));
-      }
+  // What keeps graft from making `other` again; empty if nothing does.
+  absl::string_view UnknownOrigin(const Model& other) const {
+    const std::optional<quantizer::Origin> origin =
+        quantizer::OriginOf(other.graph());
+    if (!origin) return "The model does not record how it was made.";
+    if (!origin->default_patterns) {
+      return "Add each with --keep-float to the command that made the model.";
     }
-    return absl::OkStatus();
+    if (NeedsStatistics(origin->recipe) && files_.calibration.empty()) {
+      return "With --calibration DATA, this prints the command that does so.";
+    }
+    return "";
+  }
+
+  std::string Advice(const Comparison& comparison,
+                     absl::string_view unknown) const {
+    if (const auto fix = FixCommand::For(comparison, files_)) {
+      return absl::StrCat("To keep the worst in float:\n  ",
+                          Printable(fix->ToString()), "\n");
+    }
+    const std::vector<std::string> layers = comparison.LayersToKeepFloat();
+    if (layers.empty()) return "";
+    return absl::StrCat(
+        "Best kept in float: ", Printable(absl::StrJoin(layers, ", ")), "\n",
+        unknown, "\n");
   }
 
   absl::StatusOr<Dataset> OpenInputs(const Model& model) const {
@@ -153,33 +194,39 @@ class CompareCommand final : public Command {
         absl::StrCat(files_.reference, " has no sample inputs; pass --inputs"));
   }
 
-  absl::StatusOr<Comparison> Measure() const {
-    ABSL_ASSIGN_OR_RETURN(const Model reference, LoadModel(files_.reference));
-    ABSL_ASSIGN_OR_RETURN(const Model other, LoadModel(files_.other));
+  absl::StatusOr<Comparison> Measure(const Model& reference,
+                                     const Model& other) const {
     ABSL_ASSIGN_OR_RETURN(const Dataset inputs, OpenInputs(reference));
     ProgressBar bar;
-    absl::StatusOr<Comparison> comparison = Compare(
-        reference, other, inputs, {.progress = [&](size_t done, size_t total) {
-          bar.Update("comparing", done, total);
-        }});
+    const CompareOptions options = {.progress = [&](size_t done, size_t total) {
+      bar.Update("comparing", done, total);
+    }};
+    const bool timed = profile_ || !html_.empty();
+    absl::StatusOr<Comparison> comparison =
+        in_bfloat16()
+            ? CompareInBfloat16(reference, other, inputs, timed, options)
+            : Compare(reference, other, inputs, options);
     if (!comparison.ok()) {
       return InContext(
           absl::StrCat(files_.other, " against ", files_.reference),
           comparison.status());
     }
-    if (profile_ || !html_.empty()) {
+    if (timed && !in_bfloat16()) {
       ABSL_ASSIGN_OR_RETURN(const Values first, inputs.Read(0));
-      if (const absl::Status timed = AddCosts(other, first, *comparison);
-          !timed.ok()) {
-        Warn(absl::StrCat("the report has no latencies: ", timed.message()));
+      if (const absl::Status added = AddCosts(other, first, *comparison);
+          !added.ok()) {
+        Warn(absl::StrCat("the report has no latencies: ", added.message()));
       }
     }
     return comparison;
   }
 
+  bool in_bfloat16() const { return precision_ == "bf16"; }
+
   ComparedFiles files_;
   std::string inputs_;
   std::string html_;
+  std::string precision_;
   bool profile_ = false;
 };
 

@@ -1,9 +1,12 @@
+load("@rules_cc//cc:defs.bzl", "cc_binary")
 load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 graft_cc_library(
     name = "commands",
     srcs = [
         "calibrate.cc",
+        "check.cc",
+        "check.h",
         "quantize.cc",
         "subject.cc",
         "subject.h",
@@ -14,37 +17,63 @@ graft_cc_library(
         "//model",
         "//model:dataset",
         "//model:model_file",
+        "//model/io:atomic_file",
         "//model/io:mapped_file",
         "//numeric_suite:output_error",
+        "//quant_patterns:markers",
         "//quant_patterns:pattern_table",
         "//quantizer:calibrate",
+        "//quantizer:choices",
         "//quantizer:convert",
+        "//quantizer:origin",
         "//quantizer:prepare",
         "//quantizer:recipe",
         "//quantizer:statistics",
         "//quantizer/search",
         "//quantizer/search:holdout",
+        "//runtime:interpreter",
         "//third_party:json",
         "//third_party:libtorch",
         "//tools/graft:command",
         "//tools/graft:terminal",
+        "//tools/graft/eval_mode",
     ],
     alwayslink = True,
 )
 
+cc_binary(
+    name = "libnothing.so",
+    testonly = True,
+    linkshared = True,
+)
+
 graft_cc_test(
     name = "quantize_test",
-    srcs = ["quantize_test.cc"],
+    srcs = [
+        "command_test.h",
+        "models_test.cc",
+        "quantize_test.cc",
+    ],
     data = [
+        ":libnothing.so",
         "//examples/digits:files",
         "//tools/graft",
-    ],
+    ] + glob(
+        ["testdata/*"],
+        exclude = ["testdata/*.py"],
+    ),
+    # The tensors are too small to share among threads.
+    env = {"OMP_NUM_THREADS": "1"},
     deps = [
         "//model:dataset",
         "//model:model_file",
         "//model:tensor_file",
         "//model/io:mapped_file",
         "//model/io:testing",
+        "//numeric_suite:output_error",
+        "//numeric_suite/testing:models",
+        "//quantizer:prepare",
+        "//runtime:interpreter",
         "//runtime/tuned:engine",
         "//third_party:json",
         "//third_party:libtorch",

@@ -19,8 +19,9 @@ class CalibrateCommand : public Command {
  public:
   Description Describe() override {
     std::vector<Option> options = subject_.Options(/*needs_calibration=*/true);
-    options.push_back({"-o,--output", &output_path_,
-                       "Where to save the statistics", "FILE", true});
+    options.push_back(Writes(Content::kStatistics,
+                             {"-o,--output", &output_path_,
+                              "Where to save the statistics", "FILE", true}));
     return {"calibrate",
             "Record a model's ranges on one shard of data, for `graft quantize "
             "--statistics`",
@@ -29,15 +30,15 @@ class CalibrateCommand : public Command {
   }
 
   absl::Status Run(Output output) override {
-    ABSL_RETURN_IF_ERROR(subject_.Load());
+    ABSL_RETURN_IF_ERROR(subject_.Load(output));
     ABSL_ASSIGN_OR_RETURN(const Statistics statistics,
                           subject_.Calibrate(*subject_.calibration()));
     ABSL_RETURN_IF_ERROR(SaveStatistics(statistics, output_path_));
     output.json["calls"] = statistics.calls();
     output.json["tensors"] = statistics.tensors_size();
     output.text = absl::StrFormat(
-        "Observed %d tensors in %d calls.\nWrote %s\n",
-        statistics.tensors_size(), statistics.calls(), Printable(output_path_));
+        "Observed %d tensors in %s.\nWrote %s\n", statistics.tensors_size(),
+        CountOfCalls(statistics.calls()), Printable(output_path_));
     return absl::OkStatus();
   }
 

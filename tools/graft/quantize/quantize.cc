@@ -17,14 +17,17 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "graft/ir/status.h"
+#include "graft/model/io/atomic_file.h"
+#include "graft/model/io/mapped_file.h"
 #include "graft/model/model_file.h"
-#include "graft/numeric_suite/output_error.h"
 #include "graft/quantizer/calibrate.h"
 #include "graft/quantizer/convert.h"
+#include "graft/quantizer/origin.h"
 #include "graft/quantizer/recipe.h"
 #include "graft/quantizer/search/holdout.h"
 #include "graft/quantizer/search/search.h"
 #include "graft/tools/graft/command.h"
+#include "graft/tools/graft/quantize/check.h"
 #include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
@@ -33,9 +36,6 @@ namespace graft::cli {
 namespace {
 
 using proto::Settings;
-
-// Below this, a fifth of the output's amplitude is noise.
-constexpr double kPoorSqnrDb = 14;
 
 const char* PrecisionName(Precision precision) {
   switch (precision) {
@@ -72,17 +72,20 @@ void ReportLayers(const QuantizedModel& result, Output output) {
   absl::StrAppend(&output.text, "Layers: ", absl::StrJoin(parts, ", "), "\n");
 }
 
-void ReportError(const OutputError& error, absl::string_view data,
-                 Output output) {
-  output.json["output_sqnr_db"] = error.sqnr_db;
-  absl::StrAppendFormat(&output.text, "Output SQNR: %.1f dB on %s",
-                        error.sqnr_db, data);
-  if (error.top1_agreement) {
-    output.json["top1_agreement"] = *error.top1_agreement;
-    absl::StrAppendFormat(&output.text, ", with %.1f%% top-1 agreement",
-                          100 * *error.top1_agreement);
+// Where a search's recipe goes if no file is named for it: beside `model`, and
+// never over other text.
+std::string FreeRecipePath(const std::string& model, absl::string_view text) {
+  for (int n = 1;; ++n) {
+    std::string path = absl::StrCat(
+        model, ".recipe", n == 1 ? "" : absl::StrCat(".", n), ".textproto");
+    std::error_code error;
+    if (!std::filesystem::exists(
+            std::filesystem::symlink_status(path, error)) ||
+        (std::filesystem::is_regular_file(path, error) &&
+         ReadFile(path).value_or("") == text)) {
+      return path;
+    }
   }
-  output.text += "\n";
 }
 
 // 0 for a pipe, say.
@@ -98,7 +101,8 @@ class QuantizeCommand : public Command {
     std::vector<Option> options = subject_.Options(/*needs_calibration=*/false);
     options.insert(
         options.end(),
-        {{"-o,--output", &output_path_, "Where to save the model", "OUT", true},
+        {Writes(Content::kModel, {"-o,--output", &output_path_,
+                                  "Where to save the model", "OUT", true}),
          {"--dynamic", &dynamic_,
           "Find the ranges of linear and recurrent layers on each call"},
          {"--float16", &float16_, "Only store the weights in float16"},
@@ -106,8 +110,11 @@ class QuantizeCommand : public Command {
           "LAYER"},
          {"--min-sqnr", &min_sqnr_db_,
           "Keep layers in float until the output is this accurate", "DB"},
-         {"--validation", &validation_path_,
-          "Inputs to measure the output's error on", "DATA"},
+         {"--no-verify", &no_verify_,
+          "Save the model however far its output is from the float one's"},
+         Reads(Content::kInputs,
+               {"--validation", &validation_path_,
+                "Inputs to measure the output's error on", "DATA"}),
          {"--observer",
           &observer_,
           "How ranges are chosen (default: histogram)",
@@ -117,11 +124,18 @@ class QuantizeCommand : public Command {
          {"--smoothing", &smoothing_,
           "Move this share of a linear layer's input spread into its weight",
           "ALPHA"},
-         {"--statistics", &statistics_paths_,
-          "What `graft calibrate` saved; several are merged", "FILE"},
-         {"--recipe", &recipe_path_, "Settings for each layer", "FILE"},
-         {"--save-recipe", &saved_recipe_path_,
-          "Save what was chosen, to edit and replay", "FILE"}});
+         Reads(Content::kStatistics,
+               {"--statistics", &statistics_paths_,
+                "What `graft calibrate` saved; several are merged", "FILE"}),
+         Reads(Content::kRecipe,
+               {"--recipe", &recipe_path_, "Settings for each layer", "FILE"}),
+         Reads(Content::kModel,
+               {"--recipe-of", &recipe_of_path_,
+                "Start from the settings that made this quantized model",
+                "INT8"}),
+         Writes(Content::kRecipe,
+                {"--save-recipe", &saved_recipe_path_,
+                 "Save what was chosen, to edit and replay", "FILE"})});
     return {"quantize", "Optimize a model, calibrate it and convert it to int8",
             "graft quantize model.pt2 --calibration inputs/ -o int8.pt2",
             options};
@@ -130,12 +144,15 @@ class QuantizeCommand : public Command {
   absl::Status Run(Output output) override {
     ABSL_ASSIGN_OR_RETURN(const Recipe recipe, BuildRecipe());
     ABSL_RETURN_IF_ERROR(CheckData(recipe));
-    ABSL_RETURN_IF_ERROR(subject_.Load());
-    ABSL_RETURN_IF_ERROR(InContext(
-        subject_.path(),
-        CheckSelectors(subject_.prepared(), recipe, subject_.patterns())));
+    ABSL_RETURN_IF_ERROR(subject_.Load(output));
+    ABSL_RETURN_IF_ERROR(CheckSettings(recipe));
     ABSL_RETURN_IF_ERROR(ChooseData(recipe));
     ABSL_ASSIGN_OR_RETURN(Statistics statistics, GatherStatistics());
+    output.json["calibration_calls"] = statistics.calls();
+    if (statistics.calls() > 0) {
+      absl::StrAppend(&output.text, "Calibrated on ",
+                      CountOfCalls(statistics.calls()), "\n");
+    }
     ABSL_ASSIGN_OR_RETURN(
         Converter converter,
         Converter::Create(subject_.prepared(), std::move(statistics),
@@ -153,6 +170,9 @@ class QuantizeCommand : public Command {
     if (dynamic_ && float16_) {
       return UsageError("choose one of --dynamic and --float16");
     }
+    if (!recipe_path_.empty() && !recipe_of_path_.empty()) {
+      return UsageError("choose one of --recipe and --recipe-of");
+    }
     Recipe flags;
     Settings settings;
     if (dynamic_) settings.set_precision(Settings::DYNAMIC_INT8);
@@ -169,15 +189,45 @@ class QuantizeCommand : public Command {
     if (const absl::Status status = CheckRecipe(flags); !status.ok()) {
       return UsageError(status.message());
     }
-    if (recipe_path_.empty()) return flags;
-    ABSL_ASSIGN_OR_RETURN(Recipe recipe, LoadRecipe(recipe_path_));
+    ABSL_ASSIGN_OR_RETURN(Recipe recipe, ReadRecipe());
     recipe.MergeFrom(flags);
     return recipe;
+  }
+
+  absl::StatusOr<Recipe> ReadRecipe() const {
+    if (!recipe_path_.empty()) return LoadRecipe(recipe_path_);
+    if (recipe_of_path_.empty()) return Recipe();
+    ABSL_ASSIGN_OR_RETURN(const Model model, LoadModel(recipe_of_path_));
+    ABSL_ASSIGN_OR_RETURN(const Graph* graph, model.FindMethod(""));
+    std::optional<quantizer::Origin> origin = quantizer::OriginOf(*graph);
+    if (!origin) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          recipe_of_path_, ": the model records no recipe; use --recipe"));
+    }
+    if (!origin->default_patterns && !subject_.has_patterns()) {
+      return UsageError(absl::StrCat(
+          recipe_of_path_, " was made with --patterns; give that table again"));
+    }
+    return std::move(origin->recipe);
+  }
+
+  absl::Status CheckSettings(const Recipe& recipe) const {
+    const Model& model = subject_.prepared();
+    absl::Status status = CheckSelectors(model, recipe, subject_.patterns());
+    if (status.ok()) status = CheckDefaults(model, recipe, subject_.patterns());
+    return InContext(
+        recipe_path_.empty()
+            ? subject_.path()
+            : absl::StrCat(subject_.path(), " with ", recipe_path_),
+        status);
   }
 
   absl::Status CheckData(const Recipe& recipe) const {
     if (min_sqnr_db_ && !std::isfinite(*min_sqnr_db_)) {
       return UsageError("--min-sqnr takes a finite number of decibels");
+    }
+    if (min_sqnr_db_ && no_verify_) {
+      return UsageError("choose one of --min-sqnr and --no-verify");
     }
     if (subject_.has_calibration()) return absl::OkStatus();
     if (NeedsStatistics(recipe) && statistics_paths_.empty()) {
@@ -195,19 +245,18 @@ class QuantizeCommand : public Command {
   absl::Status ChooseData(const Recipe& recipe) {
     if (NeedsStatistics(recipe)) calibration_ = subject_.calibration();
     if (!validation_path_.empty()) {
-      ABSL_ASSIGN_OR_RETURN(validation_, subject_.Open(validation_path_));
-      validation_name_ = "the validation data";
+      ABSL_ASSIGN_OR_RETURN(Dataset data, subject_.Open(validation_path_));
+      validation_ = {std::move(data), "the validation data"};
     } else if (min_sqnr_db_ && calibration_) {
       ABSL_ASSIGN_OR_RETURN(Holdout split, HoldOut(*calibration_));
       calibration_ = std::move(split.calibration);
-      validation_ = std::move(split.validation);
-      validation_name_ = "data held out of calibration";
+      validation_ = {std::move(split.validation),
+                     "data held out of calibration"};
     } else if (subject_.has_calibration()) {
-      validation_ = subject_.calibration();
-      validation_name_ = "the calibration data";
+      validation_ = {*subject_.calibration(), "the calibration data"};
     } else if (const auto& sample = subject_.prepared().sample_inputs()) {
-      validation_ = Dataset::FromMemory({*sample});
-      validation_name_ = "the model's sample inputs";
+      validation_ = {Dataset::FromMemory({*sample}),
+                     "the model's sample inputs"};
     }
     return absl::OkStatus();
   }
@@ -235,34 +284,17 @@ class QuantizeCommand : public Command {
     absl::StatusOr<QuantizedModel> result = converter.Convert(recipe);
     ABSL_RETURN_IF_ERROR(InContext(subject_.path(), result.status()));
     ReportLayers(*result, output);
-    if (!validation_) {
-      output.json["output_sqnr_db"] = nullptr;
-      Warn("the result is unchecked; give inputs with --validation");
-      return result;
-    }
-    ABSL_ASSIGN_OR_RETURN(const OutputError error, Measure(result->model));
-    ReportError(error, validation_name_, output);
-    if (error.sqnr_db < kPoorSqnrDb) {
-      Warn(
-          "the output is far from the float model's; `graft compare` shows "
-          "where, and --min-sqnr keeps the worst layers in float");
-    }
-    return result;
-  }
-
-  absl::StatusOr<OutputError> Measure(const Model& quantized) const {
-    ProgressBar bar;
-    return MeasureOutputError(subject_.prepared(), quantized, *validation_,
-                              [&](size_t done, size_t total) {
-                                bar.Update("checking", done, total);
-                              });
+    const absl::Status checked =
+        CheckResult(subject_, *result, validation_, output);
+    if (checked.ok() || (no_verify_ && ExitStatus(checked) == 3)) return result;
+    return checked;
   }
 
   absl::StatusOr<QuantizedModel> Search(Converter& converter,
                                         const Recipe& recipe, Output output) {
     ProgressBar bar;
     absl::StatusOr<SearchResult> found = SearchRecipe(
-        subject_.prepared(), converter, *validation_,
+        subject_.prepared(), converter, validation_->data,
         {.min_sqnr_db = *min_sqnr_db_,
          .recipe = recipe,
          .progress = [&](absl::string_view stage, size_t done, size_t total) {
@@ -270,7 +302,9 @@ class QuantizeCommand : public Command {
          }});
     ABSL_RETURN_IF_ERROR(InContext(subject_.path(), found.status()));
     ReportLayers(found->quantized, output);
-    ReportError(found->error, validation_name_, output);
+    ReportError(found->error,
+                found->aligned ? std::optional(found->sqnr_db) : std::nullopt,
+                *validation_, output);
     output.json["search"] = {{"met", found->met},
                              {"initial_sqnr_db", found->initial_sqnr_db},
                              {"kept", found->kept},
@@ -282,21 +316,27 @@ class QuantizeCommand : public Command {
          absl::StrSplit(found->ToString(), '\n', absl::SkipEmpty())) {
       absl::StrAppend(&output.text, Printable(line), "\n");
     }
-    if (saved_recipe_path_.empty()) {
-      saved_recipe_path_ = absl::StrCat(output_path_, ".recipe.textproto");
-    }
     return std::move(found->quantized);
   }
 
+  // Writes both files or neither.
   absl::Status Save(const QuantizedModel& result, Output output) const {
-    if (!saved_recipe_path_.empty()) {
-      ABSL_RETURN_IF_ERROR(SaveRecipe(result.recipe, saved_recipe_path_));
-      output.json["recipe"] = saved_recipe_path_;
-      absl::StrAppend(&output.text, "Wrote ", Printable(saved_recipe_path_),
-                      "\n");
+    const std::string text = PrintRecipe(result.recipe);
+    const std::string recipe_path = saved_recipe_path_.empty() && min_sqnr_db_
+                                        ? FreeRecipePath(output_path_, text)
+                                        : saved_recipe_path_;
+    std::optional<AtomicFile> recipe;
+    if (!recipe_path.empty()) {
+      ABSL_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(recipe_path));
+      ABSL_RETURN_IF_ERROR(recipe.emplace(std::move(file)).Append(text));
     }
     const uintmax_t before = FileSize(subject_.path());
     ABSL_RETURN_IF_ERROR(SaveModel(result.model, output_path_));
+    if (recipe) {
+      ABSL_RETURN_IF_ERROR(recipe->Commit());
+      output.json["recipe"] = recipe_path;
+      absl::StrAppend(&output.text, "Wrote ", Printable(recipe_path), "\n");
+    }
     const uintmax_t after = FileSize(output_path_);
     absl::StrAppend(&output.text, "Wrote ", Printable(output_path_));
     if (before > 0 && after > 0) {
@@ -316,16 +356,17 @@ class QuantizeCommand : public Command {
   bool float16_ = false;
   std::vector<std::string> keep_float_;
   std::optional<double> min_sqnr_db_;
+  bool no_verify_ = false;
   std::string validation_path_;
   std::string observer_;
   std::optional<double> smoothing_;
   std::vector<std::string> statistics_paths_;
   std::string recipe_path_;
+  std::string recipe_of_path_;
   std::string saved_recipe_path_;
 
   std::optional<Dataset> calibration_;
-  std::optional<Dataset> validation_;
-  absl::string_view validation_name_;
+  std::optional<Validation> validation_;
 };
 
 const bool kRegistered = RegisterCommand(std::make_unique<QuantizeCommand>());

@@ -1,6 +1,8 @@
-#include <cstdlib>
+#include <array>
 #include <filesystem>
+#include <iterator>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "graft/ir/testing.h"
@@ -10,17 +12,19 @@
 #include "graft/model/model_file.h"
 #include "graft/model/tensor_file.h"
 #include "graft/runtime/tuned/engine.h"
+#include "graft/tools/graft/quantize/command_test.h"
 #include "nlohmann/json.hpp"
 
 namespace graft {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 
 constexpr char kModel[] = "examples/digits/model.pt2";
 constexpr char kData[] = " --calibration examples/digits/calibration";
 
-class QuantizeCommandTest : public testing::Test {
+class QuantizeCommandTest : public CommandTest {
  protected:
   std::string Path(absl::string_view name) const {
     return absl::StrCat(folder_, "/", name);
@@ -29,19 +33,9 @@ class QuantizeCommandTest : public testing::Test {
   // Runs a subcommand on the digits model, and returns its exit status.
   int Graft(absl::string_view command, absl::string_view output,
             absl::string_view flags) {
-    const std::string line = absl::StrCat(
-        "tools/graft/graft ", command, " ", kModel, " --json -o ", Path(output),
-        flags, " >", Path("out"), " 2>", Path("err"));
-    const int status =
-        std::system(line.c_str());  // NOLINT(bugprone-command-processor)
-    report_ = nlohmann::json::parse(*ReadFile(Path("out")), nullptr, false);
-    errors_ = *ReadFile(Path("err"));
-    return WEXITSTATUS(status);
+    return Run(absl::StrCat("graft ", command, " ", kModel, " -o ",
+                            Path(output), flags));
   }
-
-  const std::string folder_ = NewFolder();
-  nlohmann::json report_;
-  std::string errors_;
 };
 
 // The percentage of the test images that the model at `path` gets right.
@@ -64,6 +58,10 @@ TEST_F(QuantizeCommandTest, DigitsLoseAtMostAPoint) {
   EXPECT_EQ(report_["quantized"].front(), "conv1");
   EXPECT_EQ(report_["quantized"].back(), "fc");
   EXPECT_TRUE(report_["kept_float"].empty());
+  const auto files = std::distance(
+      std::filesystem::directory_iterator("examples/digits/calibration"), {});
+  EXPECT_EQ(report_["calibration_calls"], files);
+  EXPECT_EQ(report_["validation_calls"], files);
   EXPECT_GT(report_["output_sqnr_db"].get<double>(), 30);
   EXPECT_GE(Accuracy(Path("int8.pt2")), Accuracy(kModel) - 1);
 }
@@ -100,6 +98,52 @@ TEST_F(QuantizeCommandTest, AFailureWritesNothing) {
                   absl::StrCat(kData, "/0.safetensors --min-sqnr 200")),
             3);
   EXPECT_FALSE(std::filesystem::exists(Path("int8.pt2")));
+}
+
+TEST_F(QuantizeCommandTest, ASearchReplacesNoRecipeThatWasNotNamed) {
+  const std::string edited =
+      "layers { select: 'fc' settings { precision: FLOAT } }";
+  const std::string path = Put(Path("q.pt2.recipe.textproto"), edited);
+  for (int run = 0; run < 2; ++run) {
+    ASSERT_EQ(Graft("quantize", "q.pt2",
+                    absl::StrCat(
+                        kData, "/0.safetensors --min-sqnr 20 --recipe ", path)),
+              0)
+        << errors_;
+    EXPECT_EQ(Content(path), edited);
+    EXPECT_EQ(report_["recipe"], Path("q.pt2.recipe.2.textproto"));
+  }
+}
+
+TEST_F(QuantizeCommandTest, ASettingIsFollowedOrNamed) {
+  const std::string file = Path("settings");
+  for (const auto& [flag, text, message] :
+       std::vector<std::array<std::string, 3>>{
+           {"--recipe", "", "the recipe is empty"},
+           {"--recipe", "# To do.\n", "the recipe is empty"},
+           {"--recipe", "defaults { activations { per_token: true } }",
+            "per_token would change no layer"},
+           {"--patterns", "", "the table is empty"},
+           {"--patterns", "version: 1", "extends"},
+           {"--patterns",
+            "extends: 'x86' sets { key: 'activation' value { function: "
+            "'aten.rleu' } }",
+            "no ATen operator \"aten.rleu\""}}) {
+    Put(file, text);
+    EXPECT_EQ(
+        Graft("quantize", "q.pt2", absl::StrCat(kData, " ", flag, " ", file)),
+        1);
+    EXPECT_THAT(errors_, AllOf(HasSubstr(file), HasSubstr(message)));
+  }
+  EXPECT_EQ(Graft("quantize", "q.pt2", " --dynamic --observer min-max"), 1);
+  EXPECT_THAT(errors_, HasSubstr("observer would change no layer"));
+  EXPECT_FALSE(Exists(Path("q.pt2")));
+
+  Put(file,
+      "# With the line ends of an old Mac.\rdefaults { precision: DYNAMIC_INT8 "
+      "}\r");
+  ASSERT_EQ(Graft("quantize", "q.pt2", " --recipe " + file), 0) << errors_;
+  EXPECT_EQ(report_["quantized"].dump(), R"(["fc"])");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #ifndef GRAFT_TOOLS_GRAFT_QUANTIZE_SUBJECT_H_
 #define GRAFT_TOOLS_GRAFT_QUANTIZE_SUBJECT_H_
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,9 @@
 
 namespace graft::cli {
 
+// "1 call", "8 calls".
+std::string CountOfCalls(size_t calls);
+
 // A float model, prepared, with its pattern table and its calibration data.
 // Like its command, it is never moved.
 class Subject {
@@ -24,7 +28,8 @@ class Subject {
   // MODEL, --calibration and --patterns.
   std::vector<Option> Options(bool needs_calibration);
 
-  absl::Status Load();
+  // Puts the model in eval mode, and says so in `output`.
+  absl::Status Load(Output output);
   // Loads what is at `path` as inputs of the model.
   absl::StatusOr<Dataset> Open(const std::string& path) const;
   // On `data`, which is all or part of calibration(), with a progress bar.
@@ -33,6 +38,7 @@ class Subject {
   const std::string& path() const { return model_path_; }
   bool has_calibration() const { return !calibration_path_.empty(); }
   const std::optional<Dataset>& calibration() const { return calibration_; }
+  bool has_patterns() const { return !patterns_path_.empty(); }
   const Model& prepared() const { return *prepared_; }
   const PatternTable& patterns() const {
     return patterns_ ? *patterns_ : PatternTable::Default();
