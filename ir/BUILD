@@ -69,6 +69,14 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "result_layers",
+    srcs = ["result_layers.cc"],
+    hdrs = ["result_layers.h"],
+    visibility = ["//:project"],
+    deps = [":graph"],
+)
+
+graft_cc_library(
     name = "verifier",
     srcs = ["verifier.cc"],
     hdrs = ["verifier.h"],
