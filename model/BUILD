@@ -43,6 +43,21 @@ graft_cc_library(
         ":libtorch_operator",
         "//ir:graph",
         "//model/patterns:libtorch_trial_run",
+        "//rewriter:declared_schemas",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "declared_operators",
+    srcs = ["declared_operators.cc"],
+    hdrs = ["declared_operators.h"],
+    deps = [
+        ":dispatcher_schemas",
+        ":model",
+        "//ir:graph",
+        "//ir:status",
+        "//rewriter:declared_schemas",
         "//third_party:libtorch",
     ],
 )

@@ -12,11 +12,12 @@
 #include "absl/strings/match.h"
 #include "graft/model/libtorch_operator.h"
 #include "graft/model/patterns/libtorch_trial_run.h"
+#include "graft/rewriter/declared_schemas.h"
 
 namespace graft {
 namespace {
 
-class DispatcherRegistry : public SchemaRegistry, public LibTorchTrialRunner {
+class LibTorchSchemas : public SchemaRegistry {
  public:
   const Schema* Find(absl::string_view target) const override {
     if (absl::StartsWith(target, "quantized_decomposed.")) {
@@ -41,10 +42,16 @@ class DispatcherRegistry : public SchemaRegistry, public LibTorchTrialRunner {
   mutable absl::node_hash_map<std::string, Schema> schemas_;
 };
 
+class DispatcherRegistry : public DeclaredSchemas, public LibTorchTrialRunner {
+ public:
+  using DeclaredSchemas::DeclaredSchemas;
+};
+
 }  // namespace
 
 const SchemaRegistry& DispatcherSchemas() {
-  static const absl::NoDestructor<DispatcherRegistry> kRegistry;
+  static const absl::NoDestructor<LibTorchSchemas> kLibTorch;
+  static const absl::NoDestructor<DispatcherRegistry> kRegistry(*kLibTorch);
   return *kRegistry;
 }
 

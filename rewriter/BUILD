@@ -41,6 +41,19 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "declared_schemas",
+    srcs = ["declared_schemas.cc"],
+    hdrs = ["declared_schemas.h"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ir:abridge",
+        "//ir:graph",
+        "//ir:status",
+        "//ir:text",
+    ],
+)
+
+graft_cc_library(
     name = "rule_file",
     srcs = ["rule_file.cc"],
     hdrs = ["rule_file.h"],

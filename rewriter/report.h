@@ -43,6 +43,7 @@ struct RewriteReport {
   // It stopped at a limit that raising would not help: the graph had returned
   // to an earlier form, or kept growing.
   bool endless = false;
+  int prepared = 0;  // The edits that Rule::prepare made.
 };
 
 }  // namespace graft

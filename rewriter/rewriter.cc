@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
@@ -35,7 +37,30 @@ absl::Status CheckRule(const Rule& rule) {
         Abridged(absl::StrCat("rule ", rule.name, " has no %", rule.principal,
                               " for its principal")));
   }
+  for (const auto& [name, capture] : rule.assumes) {
+    if (!absl::c_linear_search(kAssumptions, name) ||
+        (!capture.empty() && rule.pattern.Find(capture) == nullptr)) {
+      return absl::InvalidArgumentError(
+          Abridged(absl::StrCat("rule ", rule.name, " assumes ", name, "(%",
+                                capture, "), an unknown assumption or value")));
+    }
+  }
   return absl::OkStatus();
+}
+
+absl::Status CheckGranted(const Rule& rule, const RewriteOptions& options) {
+  std::set<absl::string_view> missing;
+  for (const Assumption& assumption : rule.assumes) {
+    if (!absl::c_linear_search(options.assume, assumption.name) &&
+        !absl::c_linear_search(options.assume, "all")) {
+      missing.insert(assumption.name);
+    }
+  }
+  if (missing.empty()) return absl::OkStatus();
+  return Refuse(
+      absl::StrCat("the rule is off until its assumptions are "
+                   "granted: --assume ",
+                   absl::StrJoin(missing, ",")));
 }
 
 // The edits of one call. It can take them all back.
@@ -45,6 +70,20 @@ class Transaction {
   Transaction(Graph& graph, const RewriteOptions& options,
               Lineage* lineage = nullptr)
       : graph_(graph), options_(options), lineage_(lineage) {}
+
+  // Runs each Rule::prepare once, and counts the edits.
+  absl::Status Prepare(absl::Span<const Rule> rules, int& edits) {
+    std::vector<decltype(Rule::prepare)> done = {nullptr};
+    for (const Rule& rule : rules) {
+      if (absl::c_linear_search(done, rule.prepare)) continue;
+      done.push_back(rule.prepare);
+      KeepOriginal();
+      ABSL_ASSIGN_OR_RETURN(const int made, rule.prepare(graph_));
+      edits += made;
+    }
+    first_new_id_ = graph_.node_id_limit();
+    return absl::OkStatus();
+  }
 
   // A fresh analysis may prove more than one that has tracked many edits.
   void Analyze() {
@@ -71,9 +110,12 @@ class Transaction {
     absl::Status error;
     const auto visit = [&](const Match& match) {
       if (!wanted(match)) return true;
-      if (options_.restore_on_error && !original_) original_ = graph_.Clone();
+      KeepOriginal();
+      const absl::Status granted = CheckGranted(rule, options_);
       absl::StatusOr<Replaced> replaced =
-          Substitute(rule, match, *effects_, {options_.infer_types, lineage_});
+          !granted.ok() ? granted
+                        : Substitute(rule, match, *effects_,
+                                     {options_.infer_types, lineage_});
       if (replaced.ok()) {
         outcome = {.replaced = *std::move(replaced)};
         edited_ = true;
@@ -107,6 +149,10 @@ class Transaction {
   }
 
  private:
+  void KeepOriginal() {
+    if (options_.restore_on_error && !original_) original_ = graph_.Clone();
+  }
+
   // After the first rewrite by `rule` that added many nodes to the `size` that
   // the graph had: fails at once if its other matches would not fit either.
   absl::Status ForeseeGrowth(const Rule& rule, size_t size) {
@@ -128,7 +174,7 @@ class Transaction {
   Graph& graph_;
   const RewriteOptions& options_;
   Lineage* lineage_;
-  const size_t first_new_id_ = graph_.node_id_limit();
+  size_t first_new_id_ = graph_.node_id_limit();
   absl::flat_hash_set<const Rule*> foreseen_;
   std::optional<Effects> effects_;
   std::optional<Graph> original_;
@@ -316,7 +362,9 @@ absl::StatusOr<RewriteReport> ApplyRules(absl::Span<const Rule> rules,
   Lineage lineage;
   Transaction transaction(graph, options, &lineage);
   RewriteReport report;
-  absl::Status status = Driver(rules, graph, options, transaction).Run(report);
+  absl::Status status = transaction.Prepare(rules, report.prepared);
+  if (status.ok())
+    status = Driver(rules, graph, options, transaction).Run(report);
   ABSL_RETURN_IF_ERROR(transaction.Finish(std::move(status)));
   return report;
 }
@@ -324,13 +372,17 @@ absl::StatusOr<RewriteReport> ApplyRules(absl::Span<const Rule> rules,
 absl::StatusOr<ReplaceReport> ReplacePattern(const Rule& rule, Graph& graph,
                                              const RewriteOptions& options) {
   ABSL_RETURN_IF_ERROR(CheckRule(rule));
-  ABSL_ASSIGN_OR_RETURN(
-      const std::vector<Match> matches,
-      FindMatches(rule.pattern, graph, {.max_steps = options.max_steps}));
   Transaction transaction(graph, options);
   ReplaceReport report;
-  ABSL_RETURN_IF_ERROR(
-      transaction.Finish(ReplaceEach(rule, matches, transaction, report)));
+  const auto replace = [&]() -> absl::Status {
+    ABSL_RETURN_IF_ERROR(transaction.Prepare({&rule, 1}, report.prepared));
+    const absl::StatusOr<std::vector<Match>> matches =
+        FindMatches(rule.pattern, graph, {.max_steps = options.max_steps});
+    ABSL_RETURN_IF_ERROR(
+        InContext(absl::StrCat("rule ", rule.name), matches.status()));
+    return ReplaceEach(rule, *matches, transaction, report);
+  };
+  ABSL_RETURN_IF_ERROR(transaction.Finish(replace()));
   return report;
 }
 

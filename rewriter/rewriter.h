@@ -15,6 +15,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -44,6 +45,9 @@ struct RewriteOptions {
   // and of later ones, and refuses it if a call would fail. Without this, new
   // outputs take the types of the old: for rules that are known to keep them.
   bool infer_types = true;
+  // The assumptions that the caller grants, by name, or "all". A rule that
+  // makes any other refuses its matches.
+  std::vector<std::string> assume = {};
 };
 
 // Applies `rules` until none fires or a limit is reached. In each round, rules
@@ -56,6 +60,7 @@ absl::StatusOr<RewriteReport> ApplyRules(absl::Span<const Rule> rules,
 struct ReplaceReport {
   std::vector<Replaced> replaced = {};
   std::vector<Refusal> refusals = {};
+  int prepared = 0;  // The edits that Rule::prepare made.
 };
 
 // Replaces the matches that the graph has now, once each, as FX's

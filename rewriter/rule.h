@@ -1,6 +1,7 @@
 #ifndef GRAFT_REWRITER_RULE_H_
 #define GRAFT_REWRITER_RULE_H_
 
+#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -33,6 +34,16 @@ using Condition = std::function<absl::Status(const Match&, const Effects&)>;
 using Replacement = std::function<absl::StatusOr<std::vector<Argument>>(
     const Match&, const Effects&, Builder&)>;
 
+// Something that a rule needs and no matcher can see.
+struct Assumption {
+  std::string name;          // One of kAssumptions; docs/rules.md defines them.
+  std::string capture = {};  // Empty for all the inputs of the pattern.
+};
+
+inline constexpr auto kAssumptions = std::to_array<absl::string_view>(
+    {"contiguous", "finite", "moderate", "no_row_masked", "nonnegative",
+     "nonzero", "positive", "unsigned_zeros"});
+
 // A shape to seek, the conditions that make a rewrite legal, and a replacement.
 // The rule vouches that the replacement computes what the matched nodes would
 // if they stood side by side. The rewriter sees to the rest: it finds a place
@@ -51,6 +62,12 @@ struct Rule {
   // The rule means to change what is written or shared, as a switch to eval
   // mode does, so the rewriter neither refuses nor copies on that account.
   bool changes_effects = false;
+  // The rule is off until RewriteOptions::assume names each of these.
+  std::vector<Assumption> assumes = {};
+  // Optional. Brings a graph into the form that the pattern is written for, and
+  // counts its edits: Normalize(), of normal_form.h. It runs once, however many
+  // rules name it.
+  absl::StatusOr<int> (*prepare)(Graph&) = nullptr;
 };
 
 // A replacement that copies `graph`, whose inputs and outputs stand for the

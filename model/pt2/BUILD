@@ -96,6 +96,7 @@ graft_cc_library(
         "//ir:status",
         "//ir:verifier",
         "//model:constants",
+        "//model:declared_operators",
         "//model:dispatcher_schemas",
         "//model/io:file_limits",
         "//model/io:json",
@@ -124,6 +125,7 @@ graft_cc_library(
         "//model/io:file_limits",
         "//model/io:json",
         "//model/tensors:raw_tensor",
+        "//rewriter:declared_schemas",
         "//third_party:libtorch",
     ],
 )

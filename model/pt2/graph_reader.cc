@@ -15,6 +15,7 @@
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
 #include "graft/model/constants.h"
+#include "graft/model/declared_operators.h"
 #include "graft/model/dispatcher_schemas.h"
 #include "graft/model/pt2/annotations.h"
 #include "graft/model/pt2/guards.h"
@@ -307,6 +308,9 @@ class GraphReader {
     call.outputs = Items(Field(json, "outputs"));
     ABSL_RETURN_IF_ERROR(
         ReadMetadata(ObjectOrEmpty(json, "metadata"), call.spec));
+    if (auto schema = call.spec.metadata.extract(std::string(kSchemaKey))) {
+      ABSL_RETURN_IF_ERROR(DeclareOperator({.schema = schema.mapped()}));
+    }
     if (call.spec.target == "higher_order.with_effects") {
       ABSL_RETURN_IF_ERROR(DropEffectToken(call, values));
     }

@@ -13,6 +13,7 @@
 #include "graft/model/pt2/lifting.h"
 #include "graft/model/pt2/literals.h"
 #include "graft/model/pt2/value_writer.h"
+#include "graft/rewriter/declared_schemas.h"
 
 namespace graft::pt2 {
 namespace {
@@ -423,6 +424,11 @@ absl::StatusOr<WrittenGraph> WriteGraph(const Model& model,
   }
   ABSL_RETURN_IF_ERROR(Verify(model.graph()));
   Graph graph = model.graph().Clone();
+  for (Node* node : graph.AllNodes()) {
+    if (const auto declaration = DeclarationOf(*node)) {
+      node->metadata()[std::string(kSchemaKey)] = declaration->schema;
+    }
+  }
   return GraphWriter(remainder).Write(graph, model.sample_inputs());
 }
 
