@@ -5,15 +5,31 @@ graft_cc_library(
     srcs = [
         "calls.cc",
         "calls.h",
+        "example.cc",
+        "formula.cc",
+        "formula_functions.cc",
+        "formula_tree.cc",
+        "formula_tree.h",
         "match.cc",
         "matcher.cc",
         "pattern.cc",
+        "pattern_plan.cc",
         "pattern_plan.h",
         "predicates.cc",
+        "root_index.cc",
+        "root_index.h",
         "search.cc",
         "search.h",
+        "search_checks.cc",
+        "search_extent.cc",
+        "strides.cc",
+        "strides.h",
+        "term.cc",
+        "term.h",
     ],
     hdrs = [
+        "example.h",
+        "formula.h",
         "match.h",
         "matcher.h",
         "pattern.h",
@@ -21,20 +37,42 @@ graft_cc_library(
     ],
     visibility = ["//visibility:public"],
     deps = [
+        ":weight_evaluator",
         "//ir:abridge",
         "//ir:effects",
         "//ir:graph",
+        "//ir:lexer",
         "//ir:status",
         "//ir:text",
+        "//ir:trial_run",
         "//ir:verifier",
     ],
 )
 
+graft_cc_library(
+    name = "weight_evaluator",
+    hdrs = ["weight_evaluator.h"],
+    visibility = ["//:project"],
+    deps = ["//ir:graph"],
+)
+
+graft_cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    visibility = ["//:project"],
+    deps = ["//ir:testing"],
+)
+
 graft_cc_test(
     name = "matcher_test",
-    srcs = ["matcher_test.cc"],
+    srcs = [
+        "flexible_test.cc",
+        "matcher_test.cc",
+    ],
     deps = [
         ":matcher",
+        ":testing",
         "//ir:text",
     ],
 )

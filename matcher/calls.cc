@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 
 namespace graft {
@@ -108,6 +109,11 @@ ArgumentPair PairAt(const Argument& wanted, const Node& found, size_t index) {
 
 bool HasOperator(const PatternStep& step, const Node& node) {
   const Node& wanted = *step.node;
+  if (step.family != nullptr && step.family->accepts) {
+    return node.kind() != NodeKind::kPlaceholder &&
+           node.kind() != NodeKind::kGetAttr &&
+           node.kind() != NodeKind::kOutput && step.family->accepts(node);
+  }
   if (node.kind() != wanted.kind()) return false;
   if (step.family != nullptr) {
     return absl::c_any_of(step.family->targets, [&](absl::string_view target) {
@@ -123,6 +129,17 @@ bool HasOperator(const PatternStep& step, const Node& node) {
       return node.target() == wanted.target() ||
              (wanted.schema() == nullptr && Calls(node, wanted.target()));
   }
+}
+
+bool MayStandFor(const PatternStep& step, const Node& node) {
+  return absl::c_any_of(step.entries, [&](const PatternStep* entry) {
+    return HasOperator(*entry, node);
+  });
+}
+
+bool MayCommute(const PatternStep& step) {
+  return step.node->schema() == nullptr || step.family != nullptr ||
+         absl::c_linear_search(kCommutative, step.node->target());
 }
 
 bool Commutes(const Node& node) {
@@ -181,6 +198,15 @@ std::string DescribeOperator(const Node& node) {
     return node.ancestry().front();
   }
   return std::string(absl::StripPrefix(node.op(), "aten."));
+}
+
+std::string DescribeOperators(const PatternStep& step) {
+  std::vector<std::string> names;
+  for (const PatternStep* entry : step.entries) {
+    std::string name = DescribeOperator(*entry->node);
+    if (!absl::c_linear_search(names, name)) names.push_back(std::move(name));
+  }
+  return absl::StrJoin(names, " or ");
 }
 
 std::string Describe(const Node& node) {

@@ -16,6 +16,11 @@ namespace graft {
 // for.
 bool HasOperator(const PatternStep& step, const Node& node);
 
+// The same for any of the operators that `step` may begin with.
+bool MayStandFor(const PatternStep& step, const Node& node);
+
+// False if no partner of `step` commutes.
+bool MayCommute(const PatternStep& step);
 // True if the first two arguments of `node` differ and may change places.
 bool Commutes(const Node& node);
 
@@ -42,6 +47,13 @@ bool SameLiteral(const Argument& a, const Argument& b, absl::string_view type);
 std::string Describe(const Node& node);
 // For messages: "conv2d".
 std::string DescribeOperator(const Node& node);
+// For messages: "mul or div".
+std::string DescribeOperators(const PatternStep& step);
+
+// Program order, for sorting.
+inline bool ComesBefore(const Node* a, const Node* b) {
+  return a->IsBefore(*b);
+}
 
 }  // namespace graft
 

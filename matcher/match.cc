@@ -39,8 +39,30 @@ const Argument& Match::BindingOf(const Value& pattern_value) const {
   return bindings_[pattern_value.id()];
 }
 
-Node* Match::NodeOf(const Node& pattern_node) const {
-  return partners_[pattern_node.id()];
+const Argument& Match::BindingOf(const Value& pattern_value,
+                                 size_t element) const {
+  const Argument& binding = BindingOf(pattern_value);
+  return pattern_.plan().Varies(*pattern_value.node())
+             ? (*binding.list())[element]
+             : binding;
+}
+
+Node* Match::NodeOf(const Node& pattern_node, size_t element) const {
+  const PatternPlan& plan = pattern_.plan();
+  if (!plan.Varies(pattern_node)) element = 0;
+  return partners_[element * plan.steps.size() + pattern_node.id()];
+}
+
+bool Match::IsPresent(absl::string_view capture, size_t element) const {
+  const Value* value = pattern_.Find(capture);
+  if (value == nullptr) return false;
+  const Node& node = *value->node();
+  if (pattern_.plan().Varies(node) && element >= count_) return false;
+  if (node.kind() == NodeKind::kPlaceholder ||
+      pattern_.plan().StepOf(node).either) {
+    return !BindingOf(*value, element).is_none();
+  }
+  return NodeOf(node, element) != nullptr;
 }
 
 std::vector<Argument> Match::inputs() const {
@@ -54,7 +76,11 @@ std::vector<Argument> Match::inputs() const {
 std::vector<Value*> Match::outputs() const {
   std::vector<Value*> outputs;
   for (const Argument& output : pattern_.graph().outputs()) {
-    outputs.push_back(BindingOf(*output.value()).value());
+    const Value& value = *output.value();
+    const size_t count = pattern_.plan().Varies(*value.node()) ? count_ : 1;
+    for (size_t element = 0; element < count; ++element) {
+      outputs.push_back(BindingOf(value, element).value());
+    }
   }
   return outputs;
 }
@@ -62,8 +88,6 @@ std::vector<Value*> Match::outputs() const {
 bool Match::Contains(const Node& node) const {
   return absl::c_linear_search(nodes_, &node);
 }
-
-Node* Match::root() const { return NodeOf(*pattern_.plan().sinks.front()); }
 
 std::string Match::label() const {
   for (const Node* node : nodes_) {

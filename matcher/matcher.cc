@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <iterator>
 #include <optional>
 #include <set>
 #include <string>
@@ -18,6 +17,7 @@
 #include "graft/ir/status.h"
 #include "graft/matcher/calls.h"
 #include "graft/matcher/pattern_plan.h"
+#include "graft/matcher/root_index.h"
 #include "graft/matcher/search.h"
 
 namespace graft {
@@ -25,9 +25,13 @@ namespace {
 
 bool SinksComeBefore(const Match& a, const Match& b) {
   for (const Node* sink : a.pattern().plan().sinks) {
-    if (a.NodeOf(*sink) != b.NodeOf(*sink)) {
-      return a.NodeOf(*sink)->IsBefore(*b.NodeOf(*sink));
-    }
+    const auto partner = [&](const Match& match) {
+      Node* node = match.NodeOf(*sink);
+      return node != nullptr
+                 ? node
+                 : match.BindingOf(*sink->result(), 0).value()->node();
+    };
+    if (partner(a) != partner(b)) return partner(a)->IsBefore(*partner(b));
   }
   return false;
 }
@@ -39,14 +43,17 @@ absl::StatusOr<std::vector<Match>> Scan(absl::Span<const Pattern> patterns,
                                         std::vector<Miss>* misses) {
   std::optional<Effects> effects;
   if (absl::c_any_of(patterns, [](const Pattern& pattern) {
-        return !pattern.plan().predicates.empty();
+        return !pattern.options().where.empty() ||
+               !pattern.options().conditions.empty();
       })) {
     effects.emplace(graph);
   }
   Search search(graph, effects ? &*effects : nullptr, options.max_steps);
   RootIndex roots(patterns);
   std::vector<Match> matches;
-  for (Node* root : graph.AllNodes()) {
+  std::vector<Node*> nodes = graph.AllNodes();
+  if (options.from_the_end) absl::c_reverse(nodes);
+  for (Node* root : nodes) {
     for (const size_t index : roots.PatternsAt(*root)) {
       const Pattern& pattern = patterns[index];
       const bool first_suffices =
@@ -61,7 +68,9 @@ absl::StatusOr<std::vector<Match>> Scan(absl::Span<const Pattern> patterns,
           },
           misses ? &miss : nullptr));
       if (matches.size() == start) {
-        if (misses != nullptr) misses->push_back(std::move(miss));
+        if (miss.node != nullptr && MayStandFor(pattern.plan().root(), *root)) {
+          misses->push_back(std::move(miss));
+        }
         continue;
       }
       const auto first = matches.begin() + start;
@@ -71,6 +80,7 @@ absl::StatusOr<std::vector<Match>> Scan(absl::Span<const Pattern> patterns,
       if (options.remove_overlapping_matches) {
         matches.erase(first + 1, matches.end());
         for (const Node* node : matches.back().nodes()) search.Exclude(*node);
+        break;
       }
     }
   }
@@ -78,7 +88,10 @@ absl::StatusOr<std::vector<Match>> Scan(absl::Span<const Pattern> patterns,
 }
 
 // Names the other overloads and the in-place twin, which are easy to overlook.
-std::string ExplainAbsence(const Node& wanted, const Graph& graph) {
+std::string ExplainAbsence(const PatternStep& root, const Graph& graph) {
+  const Node& wanted = *root.node;
+  if (root.entries.size() > 1)
+    return "the graph never calls " + DescribeOperators(root);
   if (wanted.kind() != NodeKind::kCallFunction) {
     return absl::StrCat("nothing in the graph matches ",
                         DescribeOperator(wanted));
@@ -117,16 +130,12 @@ absl::StatusOr<std::vector<Miss>> ExplainMisses(const Pattern& pattern,
   ABSL_ASSIGN_OR_RETURN(const std::vector<Match> matches,
                         Scan({&pattern, 1}, graph, options, &misses));
   if (matches.empty() && misses.empty()) {
-    misses.push_back(
-        {.reason = ExplainAbsence(*pattern.plan().sinks.front(), graph)});
+    misses.push_back({.reason = ExplainAbsence(pattern.plan().root(), graph)});
   }
   for (Miss& miss : misses) miss.reason = Abridged(miss.reason);
   // The right operator with a wrong argument is nearer than a wrong operator.
-  const auto nearness = [&](const Miss& miss) {
-    const std::vector<PatternStep>& steps = pattern.plan().steps;
-    return std::pair(miss.matched,
-                     miss.node != nullptr && miss.matched < std::ssize(steps) &&
-                         HasOperator(steps[miss.matched], *miss.node));
+  const auto nearness = [](const Miss& miss) {
+    return std::pair(miss.matched, miss.same_operator);
   };
   absl::c_stable_sort(misses, [&](const Miss& a, const Miss& b) {
     return nearness(a) > nearness(b);

@@ -27,10 +27,14 @@ inline constexpr int64_t kDefaultMaxSteps = 1'000'000;
 struct MatchOptions {
   // Of matches that share a node, keeps only the first.
   bool remove_overlapping_matches = true;
-  // A step is one guess: a candidate for a further output, or an order of
-  // operands. Each node that a search starts from has 64 free. Past the limit,
-  // the search fails with kResourceExhausted.
+  // A step is one guess: a candidate for a further output or a sibling, an
+  // order of operands, an alternative, or a repetition. Each node that a search
+  // starts from has 64 free. Past the limit, the search fails with
+  // kResourceExhausted.
   int64_t max_steps = kDefaultMaxSteps;
+  // Takes the roots from the end of the graph back, so that later ones win an
+  // overlap and come first.
+  bool from_the_end = false;
 };
 
 // The matches, in the program order of their roots. No inner value of a match
@@ -51,6 +55,8 @@ struct Miss {
   int matched = 0;       // How many of the pattern's nodes did match.
   // "conv2d at layer1.0.conv1 matched, but its result has a second reader".
   std::string reason = {};
+  // The node at fault has the operator that the pattern has there.
+  bool same_operator = false;
 };
 
 // Why each node that has the operator of the pattern's root starts no match,

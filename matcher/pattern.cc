@@ -8,8 +8,6 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
-#include "graft/ir/abridge.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"
@@ -18,12 +16,6 @@
 
 namespace graft {
 namespace {
-
-template <typename... Parts>
-absl::Status Invalid(const Parts&... parts) {
-  return absl::InvalidArgumentError(
-      Abridged(absl::StrCat("the pattern ", parts...)));
-}
 
 bool IsPlaceholder(const Node& node) {
   return node.kind() == NodeKind::kPlaceholder;
@@ -49,18 +41,13 @@ bool IsCalledForItsEffect(const Node& node) {
          (!effects.barrier && (effects.observable || !effects.writes.empty()));
 }
 
-const Value* FindCapture(const PatternPlan& plan, absl::string_view capture) {
-  const auto entry = plan.dictionary.find(capture);
-  return entry != plan.dictionary.end() ? entry->second
-                                        : plan.graph.FindValue(capture);
-}
-
 absl::Status SplitDictionary(PatternPlan& plan) {
   Block& body = plan.graph.body();
   for (const NamedArgument& entry : body.output()->kwargs()) {
     if (entry.argument.value() == nullptr) {
-      return Invalid("gives the name \"", entry.name, "\" to ",
-                     entry.argument.ToString(), ", which is not a value");
+      return InvalidPattern("gives the name \"", entry.name, "\" to ",
+                            entry.argument.ToString(),
+                            ", which is not a value");
     }
     plan.dictionary[entry.name] = entry.argument.value();
   }
@@ -74,57 +61,65 @@ absl::Status CheckNodes(const Graph& graph) {
     if (node->kind() == NodeKind::kOutput || IsPlaceholder(*node)) continue;
     empty = false;
     if (!node->blocks().empty()) {
-      return Invalid("has a nested block, in ", node->op(),
-                     "; a pattern without it also matches inside blocks");
+      return InvalidPattern(
+          "has a nested block, in ", node->op(),
+          "; a pattern without it also matches inside blocks");
     }
     if (node->kind() == NodeKind::kCallModule && node->ancestry().empty()) {
-      return Invalid("calls the module \"", node->target(),
-                     "\" without naming its class");
+      return InvalidPattern("calls the module \"", node->target(),
+                            "\" without naming its class");
     }
     if (!IsRead(*node) && !IsCalledForItsEffect(*node)) {
-      return Invalid("has dead code: nothing reads %", node->result()->name());
+      return InvalidPattern("has dead code: nothing reads %",
+                            node->result()->name());
     }
   }
-  if (empty) return Invalid("is empty");
+  if (empty) return InvalidPattern("is empty");
   for (const Value* input : graph.inputs()) {
     if (input->uses().empty()) {
-      return Invalid("never reads its input %", input->name());
+      return InvalidPattern("never reads its input %", input->name());
     }
   }
   return absl::OkStatus();
 }
 
 absl::Status MarkReadableValues(PatternPlan& plan) {
-  plan.readable_outside.resize(plan.graph.value_id_limit());
   for (const Argument& output : plan.graph.outputs()) {
     const Value* value = output.value();
     if (value == nullptr || IsPlaceholder(*value->node())) {
-      return Invalid("returns ", output.ToString(),
-                     ", which is not the result of one of its nodes");
+      return InvalidPattern("returns ", output.ToString(),
+                            ", which is not the result of one of its nodes");
     }
-    if (plan.readable_outside[value->id()]) {
-      return Invalid("returns ", output.ToString(), " twice");
+    if (absl::c_linear_search(plan.readable_outside, value)) {
+      return InvalidPattern("returns ", output.ToString(), " twice");
     }
-    plan.readable_outside[value->id()] = true;
+    plan.readable_outside.push_back(value);
   }
   for (const std::string& capture : plan.options.shared) {
-    const Value* value = FindCapture(plan, capture);
-    if (value == nullptr) return Invalid("has no %", capture, " to share");
-    plan.readable_outside[value->id()] = true;
+    const Value* value = plan.Find(capture);
+    if (value == nullptr)
+      return InvalidPattern("has no %", capture, " to share");
+    plan.readable_outside.push_back(value);
   }
   return absl::OkStatus();
 }
 
 absl::Status ResolvePredicates(PatternPlan& plan) {
   for (const Constraint& constraint : plan.options.where) {
-    const Value* value = FindCapture(plan, constraint.capture);
+    const Value* value = plan.Find(constraint.capture);
     if (value == nullptr) {
-      return Invalid("has no %", constraint.capture, " to constrain");
+      return InvalidPattern("has no %", constraint.capture, " to constrain");
     }
     if (!constraint.predicate.test) {
-      return Invalid("has an empty predicate on %", constraint.capture);
+      return InvalidPattern("has an empty predicate on %", constraint.capture);
     }
     plan.predicates.emplace_back(value, &constraint.predicate);
+  }
+  for (const Formula& condition : plan.options.conditions) {
+    for (const std::string& capture : condition.captures()) {
+      if (plan.Find(capture) != nullptr) continue;
+      return InvalidPattern("has no %", capture, " for ", condition.text());
+    }
   }
   return absl::OkStatus();
 }
@@ -156,11 +151,11 @@ int LongestChain(const Graph& graph) {
   return *absl::c_max_element(lengths);
 }
 
-// Orders the steps so that few partners are guessed: a value has one maker, so
-// everything above a paired node follows from it.
-class StepPlanner {
+// Picks the steps whose partners are guessed, as few as may be: a value has one
+// maker, so everything above a paired node follows from it.
+class GuessPlanner {
  public:
-  explicit StepPlanner(PatternPlan& plan)
+  explicit GuessPlanner(PatternPlan& plan)
       : plan_(plan), bound_(plan.graph.node_id_limit()) {}
 
   void Plan() {
@@ -177,12 +172,17 @@ class StepPlanner {
 
  private:
   void AddWithAncestors(const Node* start) {
+    PatternStep& step = plan_.steps[start->id()];
+    plan_.guesses.push_back(&step);
+    for (const Value* operand : start->operands()) {
+      if (!step.is_flexible() && IsBound(operand))
+        step.bound_operands.push_back(operand);
+    }
     bound_[start->id()] = true;
     std::vector<const Node*> pending = {start};
     while (!pending.empty()) {
       const Node* node = pending.back();
       pending.pop_back();
-      plan_.steps.push_back(StepFor(*node, node == start));
       for (const Value* operand : node->operands()) {
         const Node* maker = operand->node();
         if (bound_[maker->id()]) continue;
@@ -190,20 +190,6 @@ class StepPlanner {
         if (!IsPlaceholder(*maker)) pending.push_back(maker);
       }
     }
-  }
-
-  PatternStep StepFor(const Node& node, bool guessed) const {
-    PatternStep step = {.node = &node, .guessed = guessed};
-    for (const Family& family : plan_.options.families) {
-      if (node.kind() == NodeKind::kCallFunction &&
-          family.name == node.target()) {
-        step.family = &family;
-      }
-    }
-    for (const Value* operand : node.operands()) {
-      if (guessed && IsBound(operand)) step.bound_operands.push_back(operand);
-    }
-    return step;
   }
 
   bool IsBound(const Value* value) const { return bound_[value->node()->id()]; }
@@ -219,7 +205,8 @@ class StepPlanner {
       if (reads_bound_value(sink)) return sink;
     }
     for (const Node* node : plan_.graph.body()) {
-      if (reads_bound_value(node)) return node;
+      // In a pattern with choices, an inner call may be absent.
+      if (plan_.is_rigid && reads_bound_value(node)) return node;
     }
     for (const Node* sink : plan_.sinks) {
       if (!bound_[sink->id()]) return sink;
@@ -236,8 +223,8 @@ class StepPlanner {
 absl::StatusOr<Pattern> Pattern::Create(Graph graph, PatternOptions options) {
   ABSL_RETURN_IF_ERROR(Verify(graph));
   for (const Family& family : options.families) {
-    if (family.targets.empty()) {
-      return Invalid("has an empty family, ", family.name);
+    if (family.targets.empty() && !family.accepts) {
+      return InvalidPattern("has an empty family, ", family.name);
     }
   }
   auto plan = std::make_shared<PatternPlan>(
@@ -249,7 +236,8 @@ absl::StatusOr<Pattern> Pattern::Create(Graph graph, PatternOptions options) {
   plan->inputs = plan->graph.inputs();
   plan->depth = LongestChain(plan->graph);
   FindSinks(*plan);
-  StepPlanner(*plan).Plan();
+  ABSL_RETURN_IF_ERROR(PlanSteps(*plan));
+  GuessPlanner(*plan).Plan();
   return Pattern(std::move(plan));
 }
 
@@ -265,7 +253,7 @@ const Graph& Pattern::graph() const { return plan_->graph; }
 const PatternOptions& Pattern::options() const { return plan_->options; }
 
 const Value* Pattern::Find(absl::string_view capture) const {
-  return FindCapture(*plan_, capture);
+  return plan_->Find(capture);
 }
 
 }  // namespace graft

@@ -1,6 +1,7 @@
 #ifndef GRAFT_MATCHER_PATTERN_H_
 #define GRAFT_MATCHER_PATTERN_H_
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -10,11 +11,16 @@
 #include "absl/strings/string_view.h"
 #include "graft/ir/graph.h"
 #include "graft/ir/schema.h"
+#include "graft/matcher/formula.h"
 #include "graft/matcher/predicates.h"
 
 namespace graft {
 
 struct PatternPlan;
+
+// In a pattern, `%v = either(%a, %b)` stands for the first of its arguments
+// that leads to a match. The calls that only the others need play no part.
+inline constexpr absl::string_view kEither = "either";
 
 // A made-up operator that stands for several real ones. A call of it constrains
 // only the arguments that it spells out, by position or by keyword, and only
@@ -23,6 +29,8 @@ struct Family {
   std::string name;
   // "aten.add.Tensor"; "aten.add" for every overload; "*" for every function.
   std::vector<std::string> targets;
+  // If set, it decides in place of `targets`, and of calls of any kind.
+  std::function<bool(const Node&)> accepts = {};
 };
 
 struct Constraint {
@@ -46,13 +54,28 @@ struct PatternOptions {
   bool match_output = false;
   // The pattern's inputs must bind placeholders, not computed values.
   bool match_placeholder = false;
+  // Each must be known to hold. One that cannot be evaluated is an error.
+  std::vector<Formula> conditions = {};
+  // The calls that make these values may be absent. The value then stands for
+  // the call's first argument, and an input that nothing else reads for its
+  // default, or None.
+  std::vector<std::string> optional = {};
+  // The calls that make these may come several times in a row, each with the
+  // one before as its first argument.
+  std::vector<std::string> repeated = {};
+  // These inputs stand for any number of values, as does all that is computed
+  // from them. Such a %v has one for each element of the list `[%v]`, or for
+  // each run of a repeated call that reads it. If it is returned, the match is
+  // all the siblings, two or more, that agree in the other inputs.
+  std::vector<std::string> many = {};
 };
 
 // A small graph to look for in larger ones. Each input is a wildcard that binds
 // a value, a literal or a list. Each get_attr matches any attribute of its
 // kind, and each call_module any module of its class or a subclass. Types are
-// ignored. Every value's name is a capture, as is every key of a dictionary
-// that follows the results.
+// ignored, and so are the type assertions that export adds, unless the pattern
+// has them too. Every value's name is a capture, as is every key of a
+// dictionary that follows the results.
 //
 //   Pattern::Parse(
 //       R"(graph(%x, %w) {
@@ -68,7 +91,8 @@ struct PatternOptions {
 class Pattern {
  public:
   // Fails for a pattern that is empty, has dead code, an unread input or a
-  // nested block, or whose options name a capture that it lacks.
+  // nested block, that could match without end, or whose options name a
+  // capture that it lacks.
   static absl::StatusOr<Pattern> Create(Graph graph,
                                         PatternOptions options = {});
   static absl::StatusOr<Pattern> Parse(

@@ -16,6 +16,15 @@ Predicate IsConstant() {
           }};
 }
 
+Predicate IsWeight() {
+  return {"a weight", [](const Argument& argument, const Effects& effects) {
+            const Value* value = argument.value();
+            return value != nullptr && value->type().is_tensor() &&
+                   value->node()->attribute().payload != nullptr &&
+                   !effects.IsWritten(*value);
+          }};
+}
+
 Predicate IsLiteral() {
   return {"a literal", [](const Argument& argument, const Effects&) {
             return argument.is_literal();
@@ -42,8 +51,19 @@ Predicate HasOneUser() {
   return {"a value with one reader",
           [](const Argument& argument, const Effects&) {
             const Value* value = argument.value();
-            return value != nullptr && value->sole_user() != nullptr;
+            if (value == nullptr) return false;
+            const Node* user = nullptr;
+            for (const Use& use : value->uses()) {
+              if (IsTypeAssertion(*use.user)) continue;
+              if (user != nullptr && user != use.user) return false;
+              user = use.user;
+            }
+            return user != nullptr;
           }};
+}
+
+bool IsTypeAssertion(const Node& node) {
+  return node.results().empty() && node.op() == "aten._assert_tensor_metadata";
 }
 
 }  // namespace graft

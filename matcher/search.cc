@@ -1,14 +1,15 @@
+// How a Search finds the shape of a pattern.
+
 #include "graft/matcher/search.h"
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_set.h"
-#include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 
 namespace graft {
@@ -16,37 +17,23 @@ namespace {
 
 constexpr int64_t kFreeStepsPerRoot = 64;
 
-bool IsPlaceholder(const Node& node) {
-  return node.kind() == NodeKind::kPlaceholder;
-}
+// The choices of a step that is no `either`.
+enum Choice : uint8_t {
+  kAsItIs,
+  kSwapped,  // For a repeated step: it is the earliest of its run.
+  kAbsent,
+  kChoices,
+};
 
 bool IsCall(const Node& node) { return node.kind() != NodeKind::kGetAttr; }
 
-std::string Matched(const Node& node) {
-  return absl::StrCat(Describe(node), " matched, but ");
+// The node whose first result `argument` is, or null.
+Node* MakerOf(const Argument& argument) {
+  const Value* value = argument.value();
+  return value != nullptr && value->index() == 0 ? value->node() : nullptr;
 }
 
 }  // namespace
-
-absl::Span<const size_t> RootIndex::PatternsAt(const Node& node) {
-  if (node.kind() != NodeKind::kCallFunction) {
-    for_other_kinds_ = Select(node);
-    return for_other_kinds_;
-  }
-  auto [entry, is_new] = by_function_.try_emplace(&node.target());
-  if (is_new) entry->second = Select(node);
-  return entry->second;
-}
-
-std::vector<size_t> RootIndex::Select(const Node& node) const {
-  std::vector<size_t> selected;
-  for (size_t i = 0; i < patterns_.size(); ++i) {
-    if (HasOperator(patterns_[i].plan().steps.front(), node)) {
-      selected.push_back(i);
-    }
-  }
-  return selected;
-}
 
 void Search::Exclude(const Node& node) {
   if (node.id() >= excluded_.size()) excluded_.resize(graph_.node_id_limit());
@@ -54,6 +41,7 @@ void Search::Exclude(const Node& node) {
 }
 
 bool Search::IsExcluded(const Node& node) const {
+  if (outer_ != nullptr) return outer_->IsExcluded(node);
   return node.id() >= first_new_id_ ||
          (node.id() < excluded_.size() && excluded_[node.id()]);
 }
@@ -62,41 +50,21 @@ absl::Status Search::ForEachMatchAt(Node* root, const Pattern& pattern,
                                     size_t pattern_index,
                                     absl::FunctionRef<bool(Match&)> visit,
                                     Miss* miss) {
+  pattern_ = &pattern;
   plan_ = &pattern.plan();
+  pattern_index_ = pattern_index;
   root_ = root;
   miss_ = miss;
   free_steps_ = kFreeStepsPerRoot;
-  const size_t num_steps = plan_->steps.size();
-  if (frames_.size() < num_steps) frames_.resize(num_steps);
-  if (partners_.size() < plan_->graph.node_id_limit()) {
-    partners_.resize(plan_->graph.node_id_limit());
-    inputs_.resize(plan_->graph.node_id_limit());
-  }
   claimed_.resize(graph_.node_id_limit());
-
-  size_t depth = 0;
-  Enter(depth);
-  while (!exhausted()) {
-    if (!Advance(depth)) {
-      if (depth == 0) break;
-      --depth;
-    } else if (depth + 1 < num_steps) {
-      Enter(++depth);
-    } else {
-      depth_ = num_steps;
-      if (InputsAreOutside() && NothingLeaks() && OutputsAgree() &&
-          SatisfiesPredicates() && FormsNoCycle()) {
-        Match match = Assemble(pattern, pattern_index);
-        if (!visit(match)) {
-          Undo(0);
-          return absl::OkStatus();
-        }
-        claimed_.resize(graph_.node_id_limit());
-      }
-    }
+  guesses_ = 1;
+  if (Start(plan_->root(), 0, root, root_result_)) {
+    Solve([&] { return Finish(visit); });
   }
-  Undo(0);
-  if (!exhausted()) return absl::OkStatus();
+  Undo({});
+  depth_ = 0;
+  if (!stopped()) return absl::OkStatus();
+  if (!error_.ok()) return std::exchange(error_, absl::OkStatus());
   return absl::ResourceExhaustedError(absl::StrCat(
       "the search hit its limit of ", max_steps_, " steps, at ",
       Describe(*root),
@@ -110,30 +78,50 @@ void Search::Spend(int64_t steps) {
   steps_ += steps - free;
 }
 
-void Search::Enter(size_t depth) {
-  const PatternStep& step = plan_->steps[depth];
-  Frame& frame = frames_[depth];
-  frame.next = 0;
-  frame.trail_size = trail_.size();
-  frame.candidates.clear();
-  depth_ = depth;
-  if (depth == 0) {
-    frame.candidates.push_back(root_);
-  } else if (step.guessed) {
-    Guess(step, frame.candidates);
-  } else {
-    frame.candidates.push_back(Partner(*step.node));
+bool Search::Solve(absl::FunctionRef<bool()> complete) {
+  const size_t base = depth_;
+  while (!stopped()) {
+    if (!Enter()) {
+      const size_t depth = depth_;
+      if (complete()) return true;
+      depth_ = depth;
+    }
+    while (depth_ > base && !stopped() && !Advance(frames_[depth_ - 1]))
+      --depth_;
+    if (depth_ == base) break;
   }
+  return false;
+}
+
+// Opens a frame for the next goal or guess; false if there is neither.
+bool Search::Enter() {
+  const bool is_guess = agenda_ == kNone;
+  if (is_guess && guesses_ == plan_->guesses.size()) return false;
+  if (frames_.size() == depth_) frames_.emplace_back();
+  Frame& frame = frames_[depth_++];
+  frame.is_guess = is_guess;
+  frame.next = 0;
+  if (is_guess) {
+    frame.goal = {.step = plan_->guesses[guesses_++]};
+    frame.candidates.clear();
+    Guess(*frame.goal.step, frame.candidates);
+  } else {
+    frame.goal = goals_[agenda_];
+    agenda_ = frame.goal.next;
+  }
+  frame.mark = Here();
+  return true;
 }
 
 void Search::Guess(const PatternStep& step, std::vector<Node*>& candidates) {
+  step_ = &step;
   const auto consider = [&](Node* node) {
     Spend(1);
-    if (HasOperator(step, *node)) candidates.push_back(node);
+    if (MayStandFor(step, *node)) candidates.push_back(node);
   };
   const Value* rarest = nullptr;
   for (const Value* operand : step.bound_operands) {
-    Binding(*operand).ForEachValue([&](const Value* value) {
+    Binding(*operand, 0).ForEachValue([&](const Value* value) {
       if (rarest == nullptr || value->uses().size() < rarest->uses().size()) {
         rarest = value;
       }
@@ -141,7 +129,8 @@ void Search::Guess(const PatternStep& step, std::vector<Node*>& candidates) {
   }
   if (rarest != nullptr) {
     for (const Use& use : rarest->uses()) consider(use.user);
-  } else if (step.node->schema() != nullptr && step.family == nullptr) {
+  } else if (step.node->schema() != nullptr && step.family == nullptr &&
+             !step.optional) {
     absl::c_for_each(graph_.NodesWithTarget(step.node->target()), consider);
   } else {
     absl::c_for_each(graph_.AllNodes(), consider);
@@ -151,31 +140,111 @@ void Search::Guess(const PatternStep& step, std::vector<Node*>& candidates) {
                    candidates.end());
   if (!candidates.empty()) return;
   Fail(*root_, [&] {
-    return absl::StrCat(Matched(*root_), "there is no ",
-                        DescribeOperator(*step.node),
+    return absl::StrCat(Matched(), "there is no ", DescribeOperators(step),
                         rarest ? " that reads %" + rarest->name() : "");
   });
 }
 
-bool Search::Advance(size_t depth) {
-  const PatternStep& step = plan_->steps[depth];
-  Frame& frame = frames_[depth];
-  depth_ = depth;
-  while (frame.next < 2 * frame.candidates.size()) {
-    Node* node = frame.candidates[frame.next / 2];
-    const bool swapped = frame.next++ % 2 == 1;
-    if (swapped) {
-      if (!plan_->options.commutative || !Commutes(*node)) continue;
-      Spend(1);
+bool Search::Advance(Frame& frame) {
+  const PatternStep& step = *frame.goal.step;
+  step_ = &step;
+  const size_t choices = frame.is_guess               ? frame.candidates.size()
+                         : step.either                ? step.node->args().size()
+                         : step.is_flexible()         ? size_t{kChoices}
+                         : plan_->options.commutative ? size_t{kAbsent}
+                                                      : 1;
+  while (frame.next < choices) {
+    const size_t choice = frame.next++;
+    Undo(frame.mark);
+    if (frame.is_guess ? Start(step, 0, frame.candidates[choice], frame.guessed)
+                       : Choose(frame.goal, choice)) {
+      return true;
     }
-    Undo(frame.trail_size);
-    if (step.guessed && !Claim(*step.node, node)) continue;
-    if (Pair(step, node, swapped)) return true;
   }
   return false;
 }
 
-bool Search::Pair(const PatternStep& step, Node* node, bool swapped) {
+// Makes it a goal that `step` stands for `node`. `result` must outlive that.
+bool Search::Start(const PatternStep& step, size_t element, Node* node,
+                   Argument& result) {
+  if (step.is_flexible()) {
+    if (node->results().empty()) return false;
+    result = node->result();
+    Bind(*step.node, element, {.found = &result});
+    Push({.step = &step, .element = element, .found = &result});
+    return true;
+  }
+  if (!Take(step, element, node)) return false;
+  Push({.step = &step, .element = element});
+  return true;
+}
+
+bool Search::Choose(const Goal& goal, size_t choice) {
+  const PatternStep& step = *goal.step;
+  if (step.either) return ChooseAlternative(goal, choice);
+  if (choice == kAbsent) {
+    if (!step.optional || goal.repetition > 0) return false;
+    Spend(1);
+    return Unify(*root_, {&step.node->arg(size_t{0}), goal.found, "", ""},
+                 goal.element);
+  }
+  Node* node = step.is_flexible() ? MakerOf(*goal.found)
+                                  : SlotOf(*step.node, goal.element).partner;
+  // Where a step may be left out, another operator is no miss.
+  if (step.is_flexible() &&
+      (node == nullptr ||
+       ((step.optional || goal.repetition > 0) && !HasOperator(step, *node)))) {
+    return false;
+  }
+  if (step.repeated) return Repeat(goal, node, choice == kAsItIs);
+  if (choice == kSwapped) {
+    if (!plan_->options.commutative || !Commutes(*node)) return false;
+    Spend(1);
+  }
+  return (!step.optional || Take(step, goal.element, node)) &&
+         Pair(step, goal.element, node, choice == kSwapped);
+}
+
+bool Search::ChooseAlternative(const Goal& goal, size_t choice) {
+  const PatternStep& step = *goal.step;
+  const Argument& wanted = step.node->arg(choice);
+  const Value* found = goal.found->value();
+  if (wanted.value() != nullptr &&
+      !plan_->StepOf(*wanted.value()->node()).may_be_input &&
+      (found == nullptr ||
+       !MayStandFor(plan_->StepOf(*wanted.value()->node()), *found->node()))) {
+    return false;
+  }
+  Spend(1);
+  return Unify(*root_, {&wanted, goal.found, "", ""}, goal.element);
+}
+
+// Pairs one call of a run. With `again`, the run goes on before it.
+bool Search::Repeat(const Goal& goal, Node* node, bool again) {
+  const PatternStep& step = *goal.step;
+  const Argument& input = node->arg(size_t{0});
+  if (again &&
+      (MakerOf(input) == nullptr || !HasOperator(step, *MakerOf(input)))) {
+    return false;
+  }
+  Spend(1);
+  if (!Take(step, goal.repetition, node) ||
+      !Pair(step, goal.repetition, node, /*swapped=*/false)) {
+    return false;
+  }
+  if (again) {
+    Push({.step = &step, .found = &input, .repetition = goal.repetition + 1});
+    return true;
+  }
+  const bool counts =
+      absl::c_any_of(step.node->operands(),
+                     [&](const Value* v) { return plan_->Varies(*v->node()); });
+  return (!counts || SetCount(*node, goal.repetition + 1)) &&
+         Unify(*node, {&step.node->arg(size_t{0}), &input, "", ""}, 0);
+}
+
+bool Search::Pair(const PatternStep& step, size_t element, Node* node,
+                  bool swapped) {
   const Node& wanted = *step.node;
   const auto fail = [&](absl::string_view what) {
     return Fail(*node, [&] { return absl::StrCat(Describe(*node), what); });
@@ -183,7 +252,7 @@ bool Search::Pair(const PatternStep& step, Node* node, bool swapped) {
   if (!HasOperator(step, *node)) {
     return Fail(*node, [&] {
       const bool overload = node->op() == wanted.op() && IsCall(wanted);
-      return absl::StrCat(Matched(*root_), Describe(*node),
+      return absl::StrCat(Matched(), Describe(*node),
                           overload ? absl::StrCat(" calls ", node->target(),
                                                   ", not ", wanted.target())
                                    : " stands where the pattern has " +
@@ -202,28 +271,38 @@ bool Search::Pair(const PatternStep& step, Node* node, bool swapped) {
           : node->results().size() < wanted.results().size()) {
     return fail(" has another number of results than the pattern's call");
   }
-  const Pairing pairing = PairArguments(
-      step, *node, swapped,
-      [&](const ArgumentPair& pair) { return Unify(*node, pair); });
+  const Pairing pairing =
+      PairArguments(step, *node, swapped, [&](const ArgumentPair& pair) {
+        return (step.repeated && pair.wanted == &wanted.arg(size_t{0})) ||
+               Unify(*node, pair, element);
+      });
   if (pairing == Pairing::kDifferentSignature) {
     return fail(" has other arguments than the pattern's call");
   }
-  return pairing == Pairing::kAccepted;
+  if (pairing == Pairing::kRejected) return false;
+  ++paired_;
+  return true;
 }
 
-bool Search::Unify(const Node& user, const ArgumentPair& pair) {
+bool Search::Unify(const Node& user, const ArgumentPair& pair, size_t element) {
   const Argument& wanted = *pair.wanted;
   const Argument& found = *pair.found;
   if (const Value* value = wanted.value()) {
-    return IsPlaceholder(*value->node()) ? BindInput(user, pair)
-                                         : BindResult(user, pair);
+    if (value->node()->kind() == NodeKind::kPlaceholder) {
+      return BindInput(user, pair, element);
+    }
+    return plan_->StepOf(*value->node()).is_flexible()
+               ? BindFlexible(user, pair, element)
+               : BindResult(user, pair, element);
   }
+  if (SpreadValue(wanted, *plan_) != nullptr) return UnifyEach(user, pair);
   if (wanted.list() != nullptr && found.list() != nullptr &&
       (plan_->options.ignore_literals || !wanted.is_literal())) {
     if (wanted.list()->size() == found.list()->size()) {
       return absl::c_equal(*wanted.list(), *found.list(),
                            [&](const Argument& a, const Argument& b) {
-                             return Unify(user, {&a, &b, pair.name, ""});
+                             return Unify(user, {&a, &b, pair.name, ""},
+                                          element);
                            });
     }
   } else if (SameLiteral(wanted, found, pair.type) ||
@@ -234,12 +313,38 @@ bool Search::Unify(const Node& user, const ArgumentPair& pair) {
   return FailArgument(user, pair, [&] { return wanted.ToString(); });
 }
 
-bool Search::BindInput(const Node& user, const ArgumentPair& pair) {
+bool Search::UnifyEach(const Node& user, const ArgumentPair& pair) {
+  const Argument::List* items = pair.found->list();
+  if (items == nullptr || items->empty()) {
+    return FailArgument(user, pair, [] { return "a list with elements"; });
+  }
+  if (!SetCount(user, items->size())) return false;
+  // Last first, so that the agenda takes them in order.
+  for (size_t i = items->size(); i-- > 0;) {
+    if (!Unify(user,
+               {&pair.wanted->list()->front(), &(*items)[i], pair.name, ""},
+               i)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Search::SetCount(const Node& user, size_t count) {
+  if (count_ == kNone) count_ = count;
+  return count_ == count || Fail(user, [&] {
+           return absl::StrCat(Describe(user), " has ", count,
+                               " elements, where the rest of the match has ",
+                               count_);
+         });
+}
+
+bool Search::BindInput(const Node& user, const ArgumentPair& pair,
+                       size_t element) {
   const Node& input = *pair.wanted->value()->node();
-  const Argument*& bound = inputs_[input.id()];
+  const Argument* bound = SlotOf(input, element).found;
   if (bound == nullptr) {
-    bound = pair.found;
-    trail_.push_back(&input);
+    Bind(input, element, {.found = pair.found});
     return true;
   }
   if (SameLiteral(*bound, *pair.found, pair.type) ||
@@ -253,13 +358,19 @@ bool Search::BindInput(const Node& user, const ArgumentPair& pair) {
   });
 }
 
-bool Search::BindResult(const Node& user, const ArgumentPair& pair) {
+bool Search::BindResult(const Node& user, const ArgumentPair& pair,
+                        size_t element) {
   const Value& wanted = *pair.wanted->value();
   const Value* found = pair.found->value();
-  const Node* partner = Partner(*wanted.node());
+  const Node* partner = SlotOf(*wanted.node(), element).partner;
   if (found != nullptr && found->index() == wanted.index()) {
-    if (partner == nullptr) return Claim(*wanted.node(), found->node());
     if (partner == found->node()) return true;
+    if (partner == nullptr) {
+      const PatternStep& step = plan_->StepOf(*wanted.node());
+      if (!Take(step, element, found->node())) return false;
+      Push({.step = &step, .element = element});
+      return true;
+    }
   }
   return FailArgument(user, pair, [&] {
     return absl::StrCat(
@@ -268,178 +379,103 @@ bool Search::BindResult(const Node& user, const ArgumentPair& pair) {
   });
 }
 
-bool Search::Claim(const Node& pattern_node, Node* node) {
+bool Search::BindFlexible(const Node& user, const ArgumentPair& pair,
+                          size_t element) {
+  const PatternStep& step = plan_->StepOf(*pair.wanted->value()->node());
+  if (SlotOf(*step.node, element).found != nullptr) {
+    return BindInput(user, pair, element);
+  }
+  const Value* found = pair.found->value();
+  if (!step.may_be_input && found == nullptr) {
+    return FailArgument(user, pair, [&] { return DescribeOperators(step); });
+  }
+  if (!step.may_be_input && !MayStandFor(step, *found->node())) {
+    return Fail(*found->node(), [&] {
+      return absl::StrCat(Matched(), Describe(*found->node()),
+                          " stands where the pattern has ",
+                          DescribeOperators(step));
+    });
+  }
+  Bind(*step.node, element, {.found = pair.found});
+  Push({.step = &step, .element = element, .found = pair.found});
+  return true;
+}
+
+// Makes `node` part of the match.
+bool Search::Take(const PatternStep& step, size_t element, Node* node) {
   if (IsClaimed(*node)) {
     return Fail(*node, [&] {
-      return absl::StrCat(Matched(*root_), Describe(*node),
+      return absl::StrCat(Matched(), Describe(*node),
                           " would stand for two nodes of the pattern");
     });
   }
   claimed_[node->id()] = true;
-  partners_[pattern_node.id()] = node;
-  trail_.push_back(&pattern_node);
+  claims_.push_back({&step, element, node});
+  if (!step.is_flexible()) Bind(*step.node, element, {.partner = node});
   return true;
 }
 
-void Search::Undo(size_t trail_size) {
-  for (; trail_.size() > trail_size; trail_.pop_back()) {
-    const size_t id = trail_.back()->id();
-    if (partners_[id] != nullptr) claimed_[partners_[id]->id()] = false;
-    partners_[id] = nullptr;
-    inputs_[id] = nullptr;
-  }
+void Search::Push(Goal goal) {
+  goal.next = std::exchange(agenda_, goals_.size());
+  goals_.push_back(goal);
 }
 
-Argument Search::Binding(const Value& pattern_value) const {
+size_t Search::IndexOf(const Node& pattern_node, size_t element) const {
+  if (element == 0 || !plan_->Varies(pattern_node)) return pattern_node.id();
+  return element * plan_->steps.size() + pattern_node.id();
+}
+
+Search::Slot Search::SlotOf(const Node& pattern_node, size_t element) const {
+  const size_t index = IndexOf(pattern_node, element);
+  return index < slots_.size() ? slots_[index] : Slot();
+}
+
+void Search::Bind(const Node& pattern_node, size_t element, Slot slot) {
+  const size_t index = IndexOf(pattern_node, element);
+  if (index >= slots_.size()) slots_.resize(2 * index + 1);
+  slots_[index] = slot;
+  trail_.push_back(index);
+}
+
+Argument Search::Binding(const Value& pattern_value, size_t element) const {
   const Node& maker = *pattern_value.node();
-  if (IsPlaceholder(maker)) return *inputs_[maker.id()];
-  return Partner(maker)->result(pattern_value.index());
+  const Slot slot = SlotOf(maker, element);
+  if (slot.found != nullptr) return *slot.found;
+  if (slot.partner != nullptr)
+    return slot.partner->result(pattern_value.index());
+  const Argument& preset = maker.arg(size_t{0});
+  return maker.kind() == NodeKind::kPlaceholder && preset.is_literal()
+             ? preset
+             : Argument::None();
 }
 
-Match Search::Assemble(const Pattern& pattern, size_t pattern_index) const {
-  Match match(pattern, pattern_index);
-  match.bindings_.resize(plan_->graph.value_id_limit());
-  match.partners_.assign(partners_.begin(),
-                         partners_.begin() + plan_->graph.node_id_limit());
-  match.nodes_.reserve(plan_->steps.size());
-  for (const Node* node : trail_) {
-    for (const Value* result : node->results()) {
-      match.bindings_[result->id()] = Binding(*result);
-    }
-    if (Node* partner = Partner(*node)) match.nodes_.push_back(partner);
-  }
-  absl::c_sort(match.nodes_, ComesBefore);
-  return match;
+Search::Mark Search::Here() const {
+  return {trail_.size(), claims_.size(), goals_.size(), agenda_,
+          guesses_,      count_,         paired_};
 }
 
-bool Search::InputsAreOutside() {
-  const PatternOptions& options = plan_->options;
-  absl::InlinedVector<const Value*, 8> values;
-  for (const Value* input : plan_->inputs) {
-    const Argument& bound = *inputs_[input->node()->id()];
-    if (bound.value() != nullptr) values.push_back(bound.value());
-    const Node* at_fault = nullptr;
-    bound.ForEachValue([&](const Value* value) {
-      if (IsClaimed(*value->node()) ||
-          (options.match_placeholder && !IsPlaceholder(*value->node()))) {
-        at_fault = value->node();
-      }
-    });
-    if (at_fault == nullptr) continue;
-    return Fail(*at_fault, [&] {
-      return absl::StrCat(Matched(*root_), "%", input->name(), " comes from ",
-                          Describe(*at_fault),
-                          IsClaimed(*at_fault) ? ", which is part of the match"
-                                               : ", not from a placeholder");
-    });
+void Search::Undo(const Mark& mark) {
+  for (; trail_.size() > mark.trail; trail_.pop_back())
+    slots_[trail_.back()] = {};
+  for (; claims_.size() > mark.claims; claims_.pop_back()) {
+    claimed_[claims_.back().node->id()] = false;
   }
-  if (options.repeat_inputs) return true;
-  absl::c_sort(values, [](auto* a, auto* b) { return a->id() < b->id(); });
-  const auto* const repeated = absl::c_adjacent_find(values);
-  return repeated == values.end() || Fail(*root_, [&] {
-           return absl::StrCat(Matched(*root_),
-                               "two inputs of the pattern stand for %",
-                               (*repeated)->name());
-         });
+  goals_.resize(mark.goals);
+  agenda_ = mark.agenda;
+  guesses_ = mark.guesses;
+  count_ = mark.count;
+  paired_ = mark.paired;
 }
 
-bool Search::NothingLeaks() {
-  for (const PatternStep& step : plan_->steps) {
-    const Node& node = *Partner(*step.node);
-    for (const Value* result : step.node->results()) {
-      if (plan_->readable_outside[result->id()]) continue;
-      for (const Use& use : node.result(result->index())->uses()) {
-        if (IsClaimed(*use.user)) continue;
-        return Fail(node, [&] {
-          return absl::StrCat(
-              Matched(node),
-              result->uses().empty()
-                  ? absl::StrCat("its result ", result->index(), " is read by ")
-                  : "its result has a second reader, ",
-              Describe(*use.user));
-        });
-      }
-    }
-  }
-  return true;
-}
-
-bool Search::OutputsAgree() {
-  return !plan_->options.match_output ||
-         absl::c_equal(plan_->graph.outputs(), graph_.outputs(),
-                       [&](const Argument& wanted, const Argument& found) {
-                         return Binding(*wanted.value()) == found;
-                       }) ||
-         Fail(*root_, [&] {
-           return Matched(*root_) + "the outputs are not those of the graph";
-         });
-}
-
-bool Search::SatisfiesPredicates() {
-  for (const auto& [value, predicate] : plan_->predicates) {
-    const Argument bound = Binding(*value);
-    if (predicate->test(bound, *effects_)) continue;
-    return Fail(*root_, [&] {
-      return absl::StrCat(Matched(*root_), "%", value->name(), " (here ",
-                          bound.ToString(), ") is not ",
-                          predicate->description);
-    });
-  }
-  return true;
-}
-
-// Follows the results that leave the match. Only a node before the last call
-// can lead back into it.
-bool Search::FormsNoCycle() {
-  const Block& block = *root_->parent();
-  const Node* last = root_;
-  for (const PatternStep& step : plan_->steps) {
-    const Node* node = Partner(*step.node);
-    if (IsCall(*node) && last->IsBefore(*node)) last = node;
-  }
-  std::vector<const Node*> pending;
-  absl::flat_hash_set<const Node*> seen;
-  const auto follow = [&](const Node& node) {
-    for (const Value* result : node.results()) {
-      for (const Use& use : result->uses()) {
-        const Node* reader = AncestorIn(block, *use.user);
-        if (IsClaimed(*reader)) {
-          if (!IsClaimed(node)) return false;
-        } else if (reader->IsBefore(*last) && seen.insert(reader).second) {
-          pending.push_back(reader);
-        }
-      }
-    }
-    return true;
-  };
-  for (const PatternStep& step : plan_->steps) {
-    const Node* node = Partner(*step.node);
-    // A shared attribute stays outside the fused node, unless it is an output.
-    const bool is_fused =
-        IsCall(*node) || (node->parent() == &block &&
-                          absl::c_linear_search(plan_->graph.outputs(),
-                                                Argument(step.node->result())));
-    if (is_fused && node != last) follow(*node);
-  }
-  while (!pending.empty()) {
-    const Node& node = *pending.back();
-    pending.pop_back();
-    Spend(1);
-    if (follow(node)) continue;
-    return Fail(node, [&] {
-      return absl::StrCat(Matched(*root_), Describe(node),
-                          " both depends on the match and feeds it, so fusing "
-                          "the match would form a cycle");
-    });
-  }
-  return true;
+std::string Search::Matched() const {
+  return absl::StrCat(Describe(*root_), " matched, but ");
 }
 
 bool Search::Fail(const Node& node, absl::FunctionRef<std::string()> reason) {
-  const int matched = static_cast<int>(depth_);
-  if (miss_ != nullptr &&
-      (miss_->node == nullptr || matched > miss_->matched)) {
-    *miss_ = {const_cast<Node*>(&node), matched, reason()};
+  if (miss_ == nullptr) return false;
+  const bool same_operator = step_ != nullptr && HasOperator(*step_, node);
+  if (miss_->node == nullptr || paired_ > miss_->matched) {
+    *miss_ = {const_cast<Node*>(&node), paired_, reason(), same_operator};
   }
   return false;
 }
@@ -447,6 +483,11 @@ bool Search::Fail(const Node& node, absl::FunctionRef<std::string()> reason) {
 bool Search::FailArgument(const Node& user, const ArgumentPair& pair,
                           absl::FunctionRef<std::string()> expected) {
   return Fail(user, [&] {
+    if (step_ != nullptr && step_->either) {
+      return absl::StrCat(Matched(), pair.found->ToString(),
+                          " is none of the choices for %",
+                          step_->node->result()->name());
+    }
     return absl::StrCat(Describe(user), " has ", pair.found->ToString(),
                         pair.name.empty() ? "" : " in its argument ", pair.name,
                         ", where the pattern has ", expected());

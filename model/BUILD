@@ -43,6 +43,7 @@ graft_cc_library(
         ":libtorch_operator",
         "//ir:graph",
         "//model/patterns:libtorch_trial_run",
+        "//model/patterns:libtorch_weight_evaluator",
         "//rewriter:declared_schemas",
         "//third_party:libtorch",
     ],
@@ -54,9 +55,20 @@ graft_cc_library(
     hdrs = ["declared_operators.h"],
     deps = [
         ":dispatcher_schemas",
+        ":kernel_check",
         ":model",
-        "//ir:graph",
         "//ir:status",
+        "//rewriter:declared_schemas",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "kernel_check",
+    srcs = ["kernel_check.cc"],
+    hdrs = ["kernel_check.h"],
+    deps = [
+        "//ir:graph",
         "//rewriter:declared_schemas",
         "//third_party:libtorch",
     ],

@@ -10,7 +10,7 @@
 #define GRAFT_MODEL_DECLARED_OPERATORS_H_
 
 #include "absl/status/status.h"
-#include "graft/ir/node.h"
+#include "graft/model/kernel_check.h"         // IWYU pragma: export
 #include "graft/rewriter/declared_schemas.h"  // IWYU pragma: export
 
 namespace graft {
@@ -21,11 +21,8 @@ class Model;
 // saved .pt2 carries the schema, so that loading it declares the operator.
 absl::Status DeclareOperator(const OperatorDeclaration& declaration);
 
-// Fails with kUnimplemented if `node` calls a declared operator that cannot
-// run: it has no kernel for the CPU, or only under another overload or
-// signature. OK for any other node.
-absl::Status CheckKernel(const Node& node);
-// The same for every call of `model`; the error names the first layer at fault.
+// CheckKernel() for every call of `model`; the error names the first layer at
+// fault.
 absl::Status CheckKernels(const Model& model);
 
 }  // namespace graft

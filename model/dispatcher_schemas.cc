@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "graft/model/libtorch_operator.h"
 #include "graft/model/patterns/libtorch_trial_run.h"
+#include "graft/model/patterns/libtorch_weight_evaluator.h"
 #include "graft/rewriter/declared_schemas.h"
 
 namespace graft {
@@ -42,7 +43,9 @@ class LibTorchSchemas : public SchemaRegistry {
   mutable absl::node_hash_map<std::string, Schema> schemas_;
 };
 
-class DispatcherRegistry : public DeclaredSchemas, public LibTorchTrialRunner {
+class DispatcherRegistry : public DeclaredSchemas,
+                           public LibTorchTrialRunner,
+                           public LibTorchWeightEvaluator {
  public:
   using DeclaredSchemas::DeclaredSchemas;
 };

@@ -6,7 +6,8 @@
 namespace graft {
 
 // Every operator that LibTorch has registered, TorchScript's and custom ones
-// too, and `quantized_decomposed`, which graft implements.
+// too, and `quantized_decomposed`, which graft implements, and
+// those of declared_operators.h.
 const SchemaRegistry& DispatcherSchemas();
 
 }  // namespace graft

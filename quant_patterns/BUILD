@@ -86,7 +86,10 @@ graft_cc_library(
     deps = [
         ":markers",
         ":pattern_table",
+        "//ir:builder",
         "//ir:graph",
+        "//ir:status",
+        "//matcher",
     ],
 )
 

@@ -1,89 +1,134 @@
 #include "graft/quant_patterns/fused_groups.h"
 
 #include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/types/span.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "graft/ir/builder.h"
+#include "graft/ir/status.h"
+#include "graft/matcher/matcher.h"
 #include "graft/quant_patterns/markers.h"
 
 namespace graft {
 namespace {
 
-using Steps = absl::Span<const FusionPattern::Step>;
+// No call has an operand beyond this.
+constexpr size_t kMostArguments = 256;
 
-bool Matches(const FusionPattern::Step& step, const Node& node) {
-  return absl::c_any_of(step.choices,
-                        [&](const Operator& op) { return op.Matches(node); });
+// True if one call reads the first result of `node`, and none the others.
+bool HasPrivateResult(const Node& node) {
+  return !node.results().empty() && node.result()->sole_user() != nullptr &&
+         absl::c_all_of(node.results().subspan(1), [](const Value* other) {
+           return other->uses().empty();
+         });
 }
 
-// The call that makes argument `operand` of `reader`, if nothing else reads any
-// of its results.
-Node* PrivateProducer(const Node& reader, size_t operand) {
-  const Value* value = reader.arg(operand).value();
-  if (value == nullptr || value->sole_user() != &reader ||
-      value->node()->parent() != reader.parent()) {
-    return nullptr;
-  }
-  for (const Value* other : value->node()->results()) {
-    if (other != value && !other->uses().empty()) return nullptr;
-  }
-  return value->node();
+Family FamilyOf(const FusionPattern& fusion, size_t index) {
+  const bool is_last = index + 1 == fusion.steps.size();
+  return {.name = absl::StrCat("step", index),
+          .accepts = [&step = fusion.steps[index], is_last](const Node& node) {
+            return absl::c_any_of(
+                       step.choices,
+                       [&](const Operator& op) { return op.Matches(node); }) &&
+                   (is_last ? !IsObserver(node) : HasPrivateResult(node));
+          }};
 }
 
-// Fills `chain`, from its start, if `steps` match the calls that end at `end`.
-bool MatchChain(Steps steps, Node* end, const NodeSet& taken,
-                std::vector<Node*>& chain) {
-  if (end == nullptr || taken.contains(end) || !Matches(steps.back(), *end)) {
-    return false;
+// A call of `family` that has `previous` as one of `operands`. A family is
+// indifferent to the arguments after those that it spells out.
+absl::StatusOr<Value*> AddStep(const Family& family, Value* previous,
+                               absl::Span<const size_t> operands,
+                               Builder& builder) {
+  if (previous == nullptr) return builder.Call(family.name, {});
+  Graph& graph = builder.graph();
+  std::vector<Argument> ways;
+  for (const size_t operand : operands) {
+    if (operand >= kMostArguments) continue;
+    std::vector<Argument> args;
+    while (args.size() < operand) {
+      args.emplace_back(graph.AddParameter(graph.body(), "other"));
+    }
+    args.emplace_back(previous);
+    ABSL_ASSIGN_OR_RETURN(ways.emplace_back(),
+                          builder.Call(family.name, std::move(args)));
   }
-  const auto enters_through = [&](size_t operand) {
-    return MatchChain(steps.first(steps.size() - 1),
-                      PrivateProducer(*end, operand), taken, chain);
-  };
-  if (steps.size() > 1 &&
-      !absl::c_any_of(steps.back().operands, enters_through)) {
-    return false;
-  }
-  chain.push_back(end);
-  return true;
+  if (ways.size() == 1) return ways.front().value();
+  return builder.Call(kEither, std::move(ways));
 }
 
-FusedGroup LongestGroup(Node* end, const PatternTable& table,
-                        const NodeSet& taken) {
-  FusedGroup group = {.nodes = {end}, .base = end};
-  for (const FusionPattern& pattern : table.patterns()) {
-    std::vector<Node*> chain;
-    if (pattern.steps.size() > group.nodes.size() &&
-        MatchChain(pattern.steps, end, taken, chain)) {
-      group.base = chain[pattern.base_index];
-      group.nodes = std::move(chain);
+absl::StatusOr<Pattern> Compile(const FusionPattern& fusion) {
+  Graph graph;
+  Builder builder(graph.body().output());
+  PatternOptions options = {.repeat_inputs = true};
+  Value* value = nullptr;
+  for (size_t i = 0; i < fusion.steps.size(); ++i) {
+    options.families.push_back(FamilyOf(fusion, i));
+    ABSL_ASSIGN_OR_RETURN(value, AddStep(options.families.back(), value,
+                                         fusion.steps[i].operands, builder));
+  }
+  graph.SetResults(graph.body(), {value});
+  return Pattern::Create(std::move(graph), std::move(options));
+}
+
+// The groups of two calls or more, for each of their nodes.
+absl::flat_hash_map<const Node*, FusedGroup> FindChains(
+    const Graph& graph, const PatternTable& table) {
+  std::vector<const FusionPattern*> fusions;
+  for (const FusionPattern& fusion : table.patterns()) {
+    if (fusion.steps.size() > 1) fusions.push_back(&fusion);
+  }
+  absl::c_stable_sort(fusions, [](const auto* a, const auto* b) {
+    return a->steps.size() > b->steps.size();
+  });
+  std::vector<Pattern> patterns;
+  std::vector<size_t> bases;
+  for (const FusionPattern* fusion : fusions) {
+    // It fails only for a step that no call could fit.
+    if (absl::StatusOr<Pattern> pattern = Compile(*fusion); pattern.ok()) {
+      patterns.push_back(*std::move(pattern));
+      bases.push_back(fusion->base_index);
     }
   }
-  if (end->results().size() == 1) {
-    Node* reader = end->result()->sole_user();
-    if (reader != nullptr && IsObserver(*reader)) group.observer = reader;
+  // With no limit and no condition, the search cannot fail.
+  const std::vector<Match> matches =
+      FindMatches(patterns, graph,
+                  {.max_steps = std::numeric_limits<int64_t>::max(),
+                   .from_the_end = true})
+          .value();
+  absl::flat_hash_map<const Node*, FusedGroup> chains;
+  for (const Match& match : matches) {
+    const FusedGroup group = {
+        .nodes = {match.nodes().begin(), match.nodes().end()},
+        .base = match.nodes()[bases[match.pattern_index()]]};
+    for (const Node* node : group.nodes) chains[node] = group;
   }
-  return group;
+  return chains;
 }
 
 }  // namespace
 
 std::vector<FusedGroup> FindFusedGroups(const Graph& graph,
                                         const PatternTable& table) {
-  std::vector<Node*> nodes = graph.AllNodes();
-  absl::c_reverse(nodes);
+  auto chains = FindChains(graph, table);
   std::vector<FusedGroup> groups;
-  NodeSet taken;
-  for (Node* node : nodes) {
-    if (taken.contains(node) || !OperatorOf(*node) || IsObserver(*node)) {
-      continue;
+  for (Node* node : graph.AllNodes()) {
+    if (!OperatorOf(*node) || IsObserver(*node)) continue;
+    const auto chain = chains.find(node);
+    if (chain != chains.end() && chain->second.last() != node) continue;
+    FusedGroup& group = groups.emplace_back(
+        chain != chains.end() ? std::move(chain->second)
+                              : FusedGroup{.nodes = {node}, .base = node});
+    if (node->results().size() == 1) {
+      Node* reader = node->result()->sole_user();
+      if (reader != nullptr && IsObserver(*reader)) group.observer = reader;
     }
-    groups.push_back(LongestGroup(node, table, taken));
-    taken.insert(groups.back().nodes.begin(), groups.back().nodes.end());
   }
-  absl::c_reverse(groups);
   return groups;
 }
 

@@ -1,12 +1,18 @@
-load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_embed")
 
 graft_cc_library(
     name = "rewriter",
     srcs = [
+        "blueprint.cc",
+        "blueprint.h",
         "draft.h",
+        "folder.cc",
+        "folder.h",
         "graph_replacement.cc",
         "lineage.cc",
         "lineage.h",
+        "literal_carrier.cc",
+        "literal_carrier.h",
         "patience.cc",
         "patience.h",
         "placement.cc",
@@ -33,10 +39,12 @@ graft_cc_library(
         "//ir:graph",
         "//ir:layers",
         "//ir:limits",
+        "//ir:result_layers",
         "//ir:status",
         "//ir:trial_run",
         "//ir:verifier",
         "//matcher",
+        "//matcher:weight_evaluator",
     ],
 )
 
@@ -53,17 +61,39 @@ graft_cc_library(
     ],
 )
 
+exports_files(
+    ["normal_form.rules"],
+    visibility = ["//:project"],
+)
+
+graft_embed(
+    name = "normal_form_text",
+    srcs = {"kNormalFormText": "normal_form.rules"},
+    namespace = "graft",
+)
+
+# A rule file may ask for the normal form, which is itself a rule file.
 graft_cc_library(
     name = "rule_file",
-    srcs = ["rule_file.cc"],
-    hdrs = ["rule_file.h"],
+    srcs = [
+        "normal_form.cc",
+        "rule_file.cc",
+    ],
+    hdrs = [
+        "normal_form.h",
+        "rule_file.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
+        ":declared_schemas",
+        ":normal_form_text",
         ":rewriter",
+        "//ir:abridge",
         "//ir:graph",
         "//ir:lexer",
         "//ir:status",
         "//ir:text",
+        "//matcher",
     ],
 )
 
@@ -89,16 +119,20 @@ graft_cc_test(
     srcs = [
         "documented_test.cc",
         "rewriter_test.cc",
+        "rule_file_test.cc",
     ],
     data = [
         "documented_test.cc",
         "//conformance/rewriter:export_rule.py",
+        "//docs:matcher.md",
         "//docs:rules.md",
     ],
     deps = [
+        ":declared_schemas",
         ":rewriter",
         ":rule_file",
         "//ir:status",
         "//ir:text",
+        "//matcher:testing",
     ],
 )

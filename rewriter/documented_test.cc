@@ -1,4 +1,4 @@
-// Runs the examples of docs/rules.md.
+// Runs the examples of docs/rules.md and docs/matcher.md.
 
 #include <fstream>
 #include <sstream>
@@ -11,6 +11,7 @@
 #include "graft/ir/status.h"
 #include "graft/ir/testing.h"
 #include "graft/ir/text.h"
+#include "graft/rewriter/declared_schemas.h"
 #include "graft/rewriter/rewriter.h"
 #include "graft/rewriter/rule_file.h"
 
@@ -56,15 +57,23 @@ absl::StatusOr<RewriteReport> SubtractNegations(Graph& graph) {
   return ApplyRules({rule}, graph);
 }
 
+absl::StatusOr<RewriteReport> ApplyRuleText(absl::string_view text,
+                                            Graph& graph) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Rule> rules,
+                        ParseRules(text, graph.schemas()));
+  return ApplyRules(rules, graph);
+}
+
 std::string Read(const std::string& path) {
   std::ostringstream text;
   text << std::ifstream(path).rdbuf();
   return text.str();
 }
 
-std::vector<std::string> Examples(const std::string& language) {
+std::vector<std::string> Examples(const std::string& language,
+                                  const std::string& page = "docs/rules.md") {
   std::vector<std::string> examples;
-  for (absl::string_view part : absl::StrSplit(Read("docs/rules.md"), "```")) {
+  for (absl::string_view part : absl::StrSplit(Read(page), "```")) {
     if (absl::ConsumePrefix(&part, language + "\n"))
       examples.emplace_back(part);
   }
@@ -87,15 +96,16 @@ class WritingARule : public testing::Test {
 };
 
 TEST_F(WritingARule, InText) {
-  ASSERT_OK_AND_ASSIGN(const std::vector<Rule> rules, ParseRules(rules_));
-  ASSERT_OK(ApplyRules(rules, graph_));
+  ASSERT_OK(ApplyRuleText(rules_, graph_));
   EXPECT_EQ(PrintGraph(graph_), rewritten_);
 }
 
 TEST_F(WritingARule, InCpp) {
   const std::vector<std::string> examples = Examples("cpp");
-  ASSERT_EQ(examples.size(), 1);
-  EXPECT_THAT(Read("rewriter/documented_test.cc"), HasSubstr(examples[0]));
+  ASSERT_EQ(examples.size(), 2);
+  for (const std::string& example : examples) {
+    EXPECT_THAT(Read("rewriter/documented_test.cc"), HasSubstr(example));
+  }
 
   Graph untyped = graph_.Clone();
   ASSERT_OK(SubtractNegations(graph_));
@@ -108,6 +118,19 @@ TEST_F(WritingARule, InCpp) {
       report.refusals,
       ElementsAre(Refusal{"add_negation", "flip",
                           "its operands are not known to have one dtype"}));
+}
+
+TEST_F(WritingARule, TheOtherExamplesParse) {
+  const DeclaredSchemas schemas;
+  std::vector<std::string> texts = Examples("rules");
+  for (const std::string& clauses : Examples("clauses", "docs/matcher.md")) {
+    texts.push_back("rule example {" + clauses +
+                    "replace (%x) { return %x } }");
+  }
+  EXPECT_EQ(texts.size(), 7);
+  for (const std::string& text : texts) {
+    EXPECT_OK(ParseRules("graft rules 2 " + text, schemas)) << text;
+  }
 }
 
 // The corpus case rewriter/replacing/documented exports and applies that file.

@@ -1,5 +1,6 @@
 // ReplacementFromGraph(), of rule.h.
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <string>
@@ -7,64 +8,18 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
-#include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
-#include "graft/ir/verifier.h"
 #include "graft/matcher/calls.h"
+#include "graft/matcher/formula_tree.h"
 #include "graft/matcher/pattern_plan.h"
+#include "graft/rewriter/blueprint.h"
+#include "graft/rewriter/folder.h"
+#include "graft/rewriter/literal_carrier.h"
 #include "graft/rewriter/rule.h"
 
 namespace graft {
 namespace {
-
-// What the replacement has in common with the pattern.
-struct Blueprint {
-  Graph graph;
-  // For an attribute of the replacement, the pattern's that it stands for.
-  absl::flat_hash_map<const Node*, const Node*> same_attribute = {};
-  // The pattern's constants that the replacement does not take over.
-  std::vector<const Node*> dropped_attributes = {};
-};
-
-bool IsSameAttribute(const Node& pattern_node, const Node& node) {
-  if (pattern_node.kind() != NodeKind::kGetAttr ||
-      pattern_node.target() != node.target()) {
-    return false;
-  }
-  const Payload* wanted = pattern_node.attribute().payload.get();
-  const Payload* given = node.attribute().payload.get();
-  return given == nullptr || (wanted != nullptr && wanted->SameValue(*given));
-}
-
-absl::Status RelateAttributes(const Graph& pattern, Blueprint& blueprint) {
-  std::vector<bool> taken_over(pattern.node_id_limit());
-  for (const Node* node : blueprint.graph.AllNodes()) {
-    if (node->kind() != NodeKind::kGetAttr || node->result()->uses().empty()) {
-      continue;
-    }
-    const auto same = absl::c_find_if(pattern.body(), [&](const Node* wanted) {
-      return IsSameAttribute(*wanted, *node);
-    });
-    if (same != pattern.body().end()) {
-      blueprint.same_attribute[node] = *same;
-      taken_over[(*same)->id()] = true;
-    } else if (node->attribute().payload == nullptr) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the replacement's attribute \"", Abridged(node->target()),
-          "\" has no value, and the pattern has none of that name"));
-    }
-  }
-  for (const Node* node : pattern.body()) {
-    if (node->attribute().payload != nullptr && !taken_over[node->id()]) {
-      blueprint.dropped_attributes.push_back(node);
-    }
-  }
-  return absl::OkStatus();
-}
 
 // The matcher ignores the values of attributes. The replacement was written for
 // the pattern's.
@@ -72,6 +27,7 @@ absl::Status CheckDroppedAttributes(const Blueprint& blueprint,
                                     const Match& match,
                                     const Effects& effects) {
   for (const Node* wanted : blueprint.dropped_attributes) {
+    if (match.NodeOf(*wanted) == nullptr) continue;
     const Node& found = *match.NodeOf(*wanted);
     const Payload* payload = found.attribute().payload.get();
     if (payload == nullptr ||
@@ -88,16 +44,6 @@ absl::Status CheckDroppedAttributes(const Blueprint& blueprint,
   return absl::OkStatus();
 }
 
-// A literal of the pattern, and what it matched.
-struct MatchedLiteral {
-  const Node* call;  // Of the pattern.
-  std::string parameter;
-  Argument wanted;
-  Argument found;
-  bool differs;
-  bool carried = false;
-};
-
 std::string ParameterName(const Node& call, size_t index) {
   const Schema* schema = call.schema();
   return schema != nullptr && index < schema->parameters.size()
@@ -105,157 +51,272 @@ std::string ParameterName(const Node& call, size_t index) {
              : absl::StrCat(index);
 }
 
-// `wanted` with the match's values in it: `found`, but for ignored literals.
-Argument Instantiate(const Argument& wanted, const Match& match) {
-  return wanted.MapValues(
-      [&](Value* value) { return match.BindingOf(*value); });
+Type KindOnly(const Type& type) {
+  return {.kind = type.kind, .annotation = type.annotation};
 }
 
-// With `ignore_literals`, a match may have other literals than the pattern. One
-// that the replacement repeats, for the same parameter of the same operator, is
-// carried over. For any other, the replacement is not known to be right.
-class LiteralCarrier {
- public:
-  explicit LiteralCarrier(const Match& match) {
-    if (!match.pattern().options().ignore_literals) return;
-    for (const PatternStep& step : match.pattern().plan().steps) {
-      const Node& node = *match.NodeOf(*step.node);
-      const bool swapped =
-          match.pattern().options().commutative && Commutes(node) &&
-          (Instantiate(step.node->arg(0), match) == node.arg(1) ||
-           Instantiate(step.node->arg(1), match) == node.arg(0));
-      size_t index = 0;
-      PairArguments(step, node, swapped, [&](const ArgumentPair& pair) {
-        literals_.push_back(
-            {.call = step.node,
-             .parameter = pair.name.empty() ? absl::StrCat(index)
-                                            : std::string(pair.name),
-             .wanted = *pair.wanted,
-             .found = *pair.found,
-             .differs = !SameLiteral(Instantiate(*pair.wanted, match),
-                                     *pair.found, pair.type)});
-        ++index;
-        return true;
-      });
-    }
+absl::StatusOr<Argument> ToArgument(const Term& term, Builder& builder) {
+  switch (term.kind) {
+    case Term::Kind::kArgument:
+      return term.argument;
+    case Term::Kind::kDynamicSize:
+      return builder.Call("aten.sym_size.int", {term.argument, term.axis});
+    case Term::Kind::kUnknown:
+      return Refuse("the replacement cannot be computed: " + term.text);
+    case Term::Kind::kList:
+      break;
   }
+  Argument::List list;
+  for (const Term& item : term.items) {
+    ABSL_ASSIGN_OR_RETURN(list.emplace_back(), ToArgument(item, builder));
+  }
+  return list;
+}
 
-  // What to write for `literal` in the replacement's `call`.
-  Argument Carry(const Node& call, absl::string_view parameter,
-                 const Argument& literal) {
-    std::vector<MatchedLiteral*> sources;
-    for (MatchedLiteral& matched : literals_) {
-      if (matched.parameter == parameter && matched.wanted == literal &&
-          absl::StripSuffix(matched.call->op(), "_") ==
-              absl::StripSuffix(call.op(), "_")) {
-        sources.push_back(&matched);
-      }
-    }
-    if (sources.empty() || absl::c_any_of(sources, [&](const auto* source) {
-          return source->found != sources.front()->found;
+// Makes `spec` a call of what `matched` calls. The arguments that it does not
+// spell out are those of `matched`.
+void CallTheSame(const Node& matched, NodeSpec& spec) {
+  spec.kind = matched.kind();
+  spec.target = matched.target();
+  spec.ancestry.assign(matched.ancestry().begin(), matched.ancestry().end());
+  const auto keep = [&](const std::string& name, const Argument& argument) {
+    if (absl::c_none_of(spec.kwargs, [&](const NamedArgument& named) {
+          return named.name == name;
         })) {
-      return literal;
+      spec.kwargs.push_back({name, argument});
     }
-    for (MatchedLiteral* source : sources) source->carried = true;
-    return sources.front()->found;
-  }
-
-  absl::Status CheckAllCarried(const Match& match) const {
-    for (const MatchedLiteral& literal : literals_) {
-      if (!literal.differs || literal.carried) continue;
-      return Refuse(absl::StrCat(
-          Describe(*match.NodeOf(*literal.call)), " has ",
-          literal.found.ToString(), " where the pattern has ",
-          literal.wanted.ToString(),
-          ", and the replacement has no place for it; make it an input"));
+  };
+  const Schema* schema = matched.schema();
+  for (size_t i = spec.args.size(); i < matched.args().size(); ++i) {
+    if (schema == nullptr || schema->variadic) {
+      spec.args.push_back(matched.arg(i));
+    } else {
+      keep(schema->parameters[i].name, matched.arg(i));
     }
-    return absl::OkStatus();
   }
-
- private:
-  std::vector<MatchedLiteral> literals_;
-};
+  for (const auto& [name, argument] : matched.kwargs()) keep(name, argument);
+  spec.result_types->resize(
+      std::max(spec.result_types->size(), matched.results().size()));
+  for (const Value* result : matched.results()) {
+    (*spec.result_types)[result->index()] = KindOnly(result->type());
+  }
+}
 
 // Copies the replacement for one match.
 class Copier {
  public:
-  Copier(const Blueprint& blueprint, const Match& match)
+  Copier(const Blueprint& blueprint, const Match& match, const Effects& effects,
+         Builder& builder)
       : blueprint_(blueprint),
         match_(match),
+        effects_(effects),
+        builder_(builder),
         literals_(match),
+        folder_(blueprint.options.fold_weights, effects, builder),
         copies_(blueprint.graph.value_id_limit()) {}
 
-  absl::StatusOr<std::vector<Argument>> Copy(Builder& builder) {
-    std::vector<Argument> inputs = match_.inputs();
-    const Node* input = blueprint_.graph.body().first();
-    for (Argument& argument : inputs) {
-      copies_[input->result()->id()] = std::move(argument);
-      input = input->next();
+  absl::StatusOr<std::vector<Argument>> Copy() {
+    ABSL_RETURN_IF_ERROR(Choose());
+    for (const Node* node : blueprint_.graph.body()) {
+      if (node->kind() != NodeKind::kPlaceholder) break;
+      if (IsNeeded(*node)) ABSL_RETURN_IF_ERROR(CopyInput(*node));
     }
-    ABSL_ASSIGN_OR_RETURN(std::vector<Argument> outputs,
-                          CopyBlock(blueprint_.graph.body(), builder));
+    ABSL_RETURN_IF_ERROR(CopyNodes(blueprint_.graph.body(), builder_));
+    std::vector<Argument> outputs;
+    const PatternPlan& plan = match_.pattern().plan();
+    for (size_t i = 0; i < blueprint_.graph.outputs().size(); ++i) {
+      const bool varies = plan.Varies(*plan.graph.outputs()[i].value()->node());
+      for (size_t element = 0; element < Count(varies); ++element) {
+        ABSL_ASSIGN_OR_RETURN(
+            outputs.emplace_back(),
+            folder_.Resolve(Translate(blueprint_.graph.outputs()[i], element)));
+      }
+    }
     ABSL_RETURN_IF_ERROR(literals_.CheckAllCarried(match_));
     return outputs;
   }
 
  private:
-  absl::StatusOr<std::vector<Argument>> CopyBlock(const Block& block,
-                                                  Builder& builder) {
-    for (const Node* node : block) {
-      if (node->kind() == NodeKind::kGetAttr) {
-        ABSL_RETURN_IF_ERROR(CopyAttribute(*node, builder));
-      } else if (node->kind() != NodeKind::kPlaceholder &&
-                 node->kind() != NodeKind::kOutput) {
-        ABSL_RETURN_IF_ERROR(CopyCall(*node, builder));
+  size_t Count(bool varies) const { return varies ? match_.count() : 1; }
+
+  bool IsNeeded(const Node& node) const {
+    return needed_.empty() || node.parent()->owner() != nullptr ||
+           needed_[node.id()];
+  }
+
+  // Decides each if_else, and so which nodes are needed.
+  absl::Status Choose() {
+    if (!blueprint_.has_choices) return absl::OkStatus();
+    needed_.resize(blueprint_.graph.node_id_limit());
+    const auto need = [&](const Value* value) {
+      needed_[value->node()->id()] = true;
+    };
+    for (const Node* node = blueprint_.graph.body().output();
+         node != nullptr && node->kind() != NodeKind::kPlaceholder;
+         node = node->prev()) {
+      const bool is_read = absl::c_any_of(
+          node->results(), [](const Value* v) { return !v->uses().empty(); });
+      if (is_read && !needed_[node->id()]) continue;
+      needed_[node->id()] = true;
+      if (!blueprint_.IsChoice(*node)) {
+        absl::c_for_each(node->operands(), need);
+        absl::c_for_each(CapturedValues(*node), need);
+        continue;
       }
+      const Value& test = *node->arg(size_t{0}).value();
+      ABSL_RETURN_IF_ERROR(CopyInput(*test.node()));
+      if (!copies_[test.id()].AsBool()) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("%", test.name(), " is neither True nor False"));
+      }
+      ChoiceOf(*node).ForEachValue(need);
     }
-    std::vector<Argument> results;
-    for (const Argument& result : block.results()) {
-      results.push_back(Translate(result));
+    return absl::OkStatus();
+  }
+
+  const Argument& ChoiceOf(const Node& choice) const {
+    return choice.arg(Translate(choice.arg(size_t{0}), 0) == true ? 1 : 2);
+  }
+
+  absl::Status CopyInput(const Node& input) {
+    const Value& value = *input.result();
+    const auto formula = blueprint_.formulas.find(&input);
+    if (formula == blueprint_.formulas.end()) {
+      copies_[value.id()] = match_.BindingOf(*blueprint_.captures.at(&input));
+      return absl::OkStatus();
     }
-    return results;
+    Argument::List elements;
+    for (size_t i = 0; i < Count(blueprint_.Varies(value)); ++i) {
+      ABSL_ASSIGN_OR_RETURN(const Term term, Evaluate(formula->second.tree(),
+                                                      {match_, effects_, i}));
+      ABSL_ASSIGN_OR_RETURN(elements.emplace_back(),
+                            ToArgument(term, builder_));
+    }
+    Define(value, std::move(elements));
+    return absl::OkStatus();
+  }
+
+  void Define(const Value& value, Argument::List elements) {
+    copies_[value.id()] = blueprint_.Varies(value)
+                              ? std::move(elements)
+                              : std::move(elements.front());
+  }
+
+  absl::Status CopyNodes(const Block& block, Builder& builder) {
+    for (const Node* node : block) {
+      if (node->kind() == NodeKind::kPlaceholder ||
+          node->kind() == NodeKind::kOutput || !IsNeeded(*node)) {
+        continue;
+      }
+      ABSL_RETURN_IF_ERROR(node->kind() == NodeKind::kGetAttr
+                               ? CopyAttribute(*node, builder)
+                               : CopyCalls(*node, builder));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<const Node*> Matched(const Node& counterpart,
+                                      size_t element) const {
+    if (const Node* node = match_.NodeOf(counterpart, element)) return node;
+    return Refuse(absl::StrCat("the replacement needs ",
+                               DescribeOperator(counterpart),
+                               ", which this match does not have"));
   }
 
   absl::Status CopyAttribute(const Node& node, Builder& builder) {
     if (node.result()->uses().empty()) return absl::OkStatus();
-    Argument& copy = copies_[node.result()->id()];
-    const auto same = blueprint_.same_attribute.find(&node);
-    if (same != blueprint_.same_attribute.end()) {
-      copy = match_.NodeOf(*same->second)->result();
-      return absl::OkStatus();
-    }
+    const auto same = blueprint_.counterparts.find(&node);
     ABSL_ASSIGN_OR_RETURN(
-        const Node* inserted,
-        builder.Insert(
-            {.kind = NodeKind::kGetAttr,
-             .target = builder.graph().FreshAttributeName(node.target()),
-             .attribute = node.attribute()}));
-    copy = inserted->result();
+        const Node* copy,
+        same != blueprint_.counterparts.end()
+            ? Matched(*same->second, 0)
+            : absl::StatusOr<const Node*>(builder.Insert(
+                  {.kind = NodeKind::kGetAttr,
+                   .target = builder.graph().FreshAttributeName(node.target()),
+                   .attribute = node.attribute()})));
+    copies_[node.result()->id()] = copy->result();
     return absl::OkStatus();
   }
 
-  absl::Status CopyCall(const Node& node, Builder& builder) {
+  absl::Status CopyCalls(const Node& node, Builder& builder) {
+    std::vector<Argument::List> results(node.results().size());
+    for (size_t i = 0; i < Count(blueprint_.repeats[node.id()]); ++i) {
+      if (blueprint_.IsChoice(node)) {
+        results.front().push_back(Translate(ChoiceOf(node), i));
+        continue;
+      }
+      ABSL_ASSIGN_OR_RETURN(const Node* copy, CopyCall(node, i, builder));
+      if (Unpacks(node)) {
+        results.front().assign(copy->results().begin(), copy->results().end());
+        continue;
+      }
+      for (size_t k = 0; k < results.size(); ++k) {
+        results[k].emplace_back(copy->result(k));
+      }
+    }
+    for (const Value* result : node.results()) {
+      Define(*result, std::move(results[result->index()]));
+    }
+    return absl::OkStatus();
+  }
+
+  // True if it returns a list with a tensor for each element.
+  bool Unpacks(const Node& node) const {
+    return !blueprint_.repeats[node.id()] && !node.results().empty() &&
+           blueprint_.Varies(*node.result());
+  }
+
+  absl::StatusOr<NodeSpec> SpecOf(const Node& node, size_t element) {
     NodeSpec spec = NodeSpec::From(node);
     spec.layers.clear();
     for (size_t i = 0; i < spec.args.size(); ++i) {
-      spec.args[i] = Translate(node, ParameterName(node, i), spec.args[i]);
+      spec.args[i] =
+          Translate(node, ParameterName(node, i), spec.args[i], element);
     }
     for (auto& [name, argument] : spec.kwargs) {
-      argument = Translate(node, name, argument);
+      argument = Translate(node, name, argument, element);
     }
     // Dtypes and shapes are those of the replacement's example inputs.
     spec.result_types.emplace();
     for (const Value* result : node.results()) {
       spec.result_types->push_back(KindOnly(result->type()));
     }
+    if (Unpacks(node)) {
+      spec.result_types->assign(match_.count(), Type::Tensor());
+      spec.result_names.assign(match_.count(), node.result()->name());
+    }
+    const auto family = blueprint_.counterparts.find(&node);
+    if (family != blueprint_.counterparts.end()) {
+      ABSL_ASSIGN_OR_RETURN(const Node* matched,
+                            Matched(*family->second, element));
+      CallTheSame(*matched, spec);
+    }
+    return spec;
+  }
+
+  absl::StatusOr<Node*> CopyCall(const Node& node, size_t element,
+                                 Builder& builder) {
+    ABSL_ASSIGN_OR_RETURN(NodeSpec spec, SpecOf(node, element));
+    if (&builder == &builder_ && node.blocks().empty()) {
+      ABSL_ASSIGN_OR_RETURN(Node * folded, folder_.Take(spec));
+      if (folded != nullptr) return folded;
+    }
+    for (Argument& argument : spec.args) {
+      ABSL_ASSIGN_OR_RETURN(argument, folder_.Resolve(argument));
+    }
+    for (auto& [name, argument] : spec.kwargs) {
+      ABSL_ASSIGN_OR_RETURN(argument, folder_.Resolve(argument));
+    }
+    // The constants that its blocks read have to come before it.
+    for (const Value* value : CapturedValues(node)) {
+      Argument& copy = copies_[value->id()];
+      ABSL_ASSIGN_OR_RETURN(copy, folder_.Resolve(copy));
+    }
     ABSL_ASSIGN_OR_RETURN(Node * copy, builder.Insert(std::move(spec)));
     for (const Block* block : node.blocks()) {
       ABSL_RETURN_IF_ERROR(CopyNestedBlock(*block, copy, builder.graph()));
     }
-    for (const Value* result : node.results()) {
-      copies_[result->id()] = copy->result(result->index());
-    }
-    return absl::OkStatus();
+    return copy;
   }
 
   absl::Status CopyNestedBlock(const Block& block, Node* owner, Graph& graph) {
@@ -266,68 +327,57 @@ class Copier {
     }
     Builder inner(copy->output(),
                   {owner->layers().begin(), owner->layers().end()});
-    ABSL_ASSIGN_OR_RETURN(std::vector<Argument> results,
-                          CopyBlock(block, inner));
+    ABSL_RETURN_IF_ERROR(CopyNodes(block, inner));
+    std::vector<Argument> results;
+    for (const Argument& result : block.results()) {
+      results.push_back(Translate(result, 0));
+    }
     graph.SetResults(*copy, std::move(results));
     return absl::OkStatus();
   }
 
-  static Type KindOnly(const Type& type) {
-    return {.kind = type.kind, .annotation = type.annotation};
-  }
-
-  Argument Translate(const Argument& argument) const {
-    return argument.MapValues(
-        [&](const Value* value) { return copies_[value->id()]; });
+  Argument Translate(const Argument& argument, size_t element) const {
+    if (const Value* value = argument.value()) {
+      const Argument& copy = copies_[value->id()];
+      return blueprint_.Varies(*value) ? (*copy.list())[element] : copy;
+    }
+    if (const Value* all = blueprint_.SpreadValue(argument)) {
+      return copies_[all->id()];
+    }
+    if (argument.list() == nullptr) return argument;
+    Argument::List list;
+    for (const Argument& item : *argument.list()) {
+      list.push_back(Translate(item, element));
+    }
+    return list;
   }
 
   Argument Translate(const Node& call, absl::string_view parameter,
-                     const Argument& argument) {
+                     const Argument& argument, size_t element) {
     return argument.is_literal() ? literals_.Carry(call, parameter, argument)
-                                 : Translate(argument);
+                                 : Translate(argument, element);
   }
 
   const Blueprint& blueprint_;
   const Match& match_;
+  const Effects& effects_;
+  Builder& builder_;
   LiteralCarrier literals_;
-  std::vector<Argument> copies_;  // By the id of the replacement's value.
+  Folder folder_;
+  // By the id of the replacement's value; a list for one that varies.
+  std::vector<Argument> copies_;
+  std::vector<bool> needed_;  // By node id; empty if all are.
 };
-
-// In a pattern, a bare name matches every overload. Here it would be saved as a
-// call that nothing can run.
-absl::Status CheckOperators(const Graph& graph) {
-  for (const Node* node : graph.AllNodes()) {
-    if (node->kind() == NodeKind::kCallFunction && node->schema() == nullptr &&
-        absl::StartsWith(node->target(), "aten.") &&
-        absl::c_count(node->target(), '.') == 1) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the replacement calls ", Abridged(node->target()),
-          ", which is misspelt or needs its overload, as in aten.softmax.int"));
-    }
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckCount(absl::string_view what, size_t of_pattern,
-                        size_t of_replacement) {
-  if (of_pattern == of_replacement) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("the pattern and the replacement differ in their number of ",
-                   what, ": ", of_pattern, " and ", of_replacement));
-}
 
 }  // namespace
 
 absl::StatusOr<Replacement> ReplacementFromGraph(const Pattern& pattern,
-                                                 Graph graph) {
-  ABSL_RETURN_IF_ERROR(Verify(graph));
-  ABSL_RETURN_IF_ERROR(CheckOperators(graph));
-  ABSL_RETURN_IF_ERROR(CheckCount("inputs", pattern.plan().inputs.size(),
-                                  graph.inputs().size()));
-  ABSL_RETURN_IF_ERROR(CheckCount("outputs", pattern.graph().outputs().size(),
-                                  graph.outputs().size()));
-  auto blueprint = std::make_shared<Blueprint>(Blueprint{std::move(graph)});
-  ABSL_RETURN_IF_ERROR(RelateAttributes(pattern.graph(), *blueprint));
+                                                 Graph graph,
+                                                 ReplacementOptions options) {
+  ABSL_ASSIGN_OR_RETURN(
+      Blueprint checked,
+      Blueprint::Create(pattern, std::move(graph), std::move(options)));
+  auto blueprint = std::make_shared<const Blueprint>(std::move(checked));
   return [blueprint, pattern](
              const Match& match, const Effects& effects,
              Builder& builder) -> absl::StatusOr<std::vector<Argument>> {
@@ -336,7 +386,7 @@ absl::StatusOr<Replacement> ReplacementFromGraph(const Pattern& pattern,
           "the replacement was made for another pattern");
     }
     ABSL_RETURN_IF_ERROR(CheckDroppedAttributes(*blueprint, match, effects));
-    return Copier(*blueprint, match).Copy(builder);
+    return Copier(*blueprint, match, effects, builder).Copy();
   };
 }
 

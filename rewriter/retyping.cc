@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -15,6 +16,8 @@
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/ir/trial_run.h"
+#include "graft/matcher/predicates.h"
+#include "graft/matcher/strides.h"
 #include "graft/rewriter/rule.h"
 
 namespace graft {
@@ -26,6 +29,8 @@ using Observation = TrialRun::Observation;
 constexpr size_t kTrials = 2;
 // Other strides are followed through this many calls, for a view that fails.
 constexpr int kStrideReach = 32;
+// The strides of an input are taken from this many views before it.
+constexpr int kViewsBefore = 8;
 
 // A value with and without the rewrite, in one trial.
 struct Sighting {
@@ -44,7 +49,7 @@ struct Findings {
 // Export puts a check of the example's dtype in front of each conversion, which
 // works for any dtype.
 bool IsCheckBeforeConversion(const Node& node) {
-  if (node.op() != "aten._assert_tensor_metadata") return false;
+  if (!IsTypeAssertion(node)) return false;
   const Node& next = *node.next();
   return (next.op() == "aten.to" || next.op() == "aten._to_copy" ||
           next.op() == "aten.type_as") &&
@@ -66,13 +71,19 @@ std::vector<Node*> ReadersOf(const Draft& draft, const Value& value) {
 // too only shows that the made-up values do not suit it.
 class Trial {
  public:
-  Trial(const Draft& draft, const TrialRunner& runner, int variant)
+  Trial(const Draft& draft, const TrialRunner& runner, int variant,
+        StrideNeeds& needs)
       : draft_(draft),
+        needs_(needs),
         before_(runner.StartTrialRun(variant)),
         after_(runner.StartTrialRun(variant)) {}
 
   // Fails with a refusal if a call would, and otherwise if it cannot tell.
   absl::StatusOr<Findings> Run() && {
+    for (const Argument& input : draft_.match.inputs()) {
+      input.ForEachValue(
+          [&](Value* value) { RunViewsBefore(*value, kViewsBefore); });
+    }
     for (const Node* node : draft_.match.nodes()) {
       if (node->kind() == NodeKind::kGetAttr) continue;
       ABSL_RETURN_IF_ERROR(before_->Run(*node));
@@ -87,7 +98,8 @@ class Trial {
       Value* output = draft_.old_outputs[i];
       ABSL_RETURN_IF_ERROR(before_->Bind(*output, output));
       ABSL_RETURN_IF_ERROR(after_->Bind(*output, draft_.new_outputs[i]));
-      Compare(output, /*reach=*/kStrideReach);
+      ABSL_RETURN_IF_ERROR(
+          Compare(output, {.reach = kStrideReach, .outputs = {i}}));
     }
     while (!pending_.empty()) {
       const auto next = pending_.extract(pending_.begin());
@@ -101,6 +113,7 @@ class Trial {
   struct Change {
     bool of_type = false;  // Else only of strides.
     int reach = 0;
+    std::set<size_t> outputs = {};  // Where it comes from.
   };
   struct InProgramOrder {
     bool operator()(const Node* a, const Node* b) const {
@@ -108,31 +121,68 @@ class Trial {
     }
   };
 
+  // A made-up tensor is contiguous, and a view of one need not be.
+  void RunViewsBefore(const Value& value, int depth) {
+    const Node& node = *value.node();
+    if (depth == 0 || node.schema() == nullptr || !value.type().is_tensor() ||
+        !value.type().shape || !viewed_.insert(&node).second) {
+      return;
+    }
+    const NodeEffects effects = EffectsOf(node);
+    if (effects.aliases.size() != 1 || !effects.writes.empty()) return;
+    RunViewsBefore(*effects.aliases.front(), depth - 1);
+    if (before_->Run(node).ok()) after_->Run(node).IgnoreError();
+  }
+
+  // Notes the outputs whose strides brought about `refusal`.
+  absl::Status Blame(const Change& change, absl::Status refusal) {
+    for (const size_t index : change.outputs) {
+      const auto& [after, before] =
+          findings_.seen.at(draft_.old_outputs[index]).front();
+      if (after.LooksLike(*before) && after.strides != before->strides) {
+        needs_.orders[index] = AxesInMemoryOrder(*before);
+      }
+    }
+    return refusal;
+  }
+
   absl::Status RunAfter(const Node& node, absl::string_view what) {
     absl::Status status = after_->Run(node);
     if (status.ok() || absl::IsUnimplemented(status)) return status;
     return Refuse(absl::StrCat(what, ": ", status.message()));
   }
 
-  void Compare(Value* value, int reach) {
+  absl::Status Compare(Value* value, const Change& cause) {
     const Sighting sighting = {after_->Observe(*value),
                                before_->Observe(*value)};
     findings_.seen[value] = {sighting};
     // The elements of a list are not seen, so it may hide any change.
     const bool of_type = !sighting.after.LooksLike(*sighting.before) ||
                          sighting.after.type.kind == Type::Kind::kList;
-    if (!of_type &&
-        (reach == 0 || sighting.after.strides == sighting.before->strides)) {
-      return;
+    if (!of_type && sighting.after.strides == sighting.before->strides) {
+      return absl::OkStatus();
+    }
+    if (!of_type && cause.reach == 0) {
+      if (!needs_.when_in_doubt || cause.of_type ||
+          draft_.builder.graph().NodesWithTarget("aten.view.default").empty()) {
+        return absl::OkStatus();
+      }
+      return Blame(cause, Refuse("a later view may need the old strides"));
     }
     for (Node* reader : ReadersOf(draft_, *value)) {
       Change& change = pending_[reader];
       change.of_type |= of_type;
-      change.reach = std::max(change.reach, reach - 1);
+      change.reach = std::max(change.reach, cause.reach - 1);
+      change.outputs.insert(cause.outputs.begin(), cause.outputs.end());
     }
+    return absl::OkStatus();
   }
 
-  absl::Status Follow(Node* node, Change change) {
+  absl::Status Follow(Node* node, const Change& change) {
+    if (node->op() == "aten.as_strided" && !change.of_type) {
+      return Blame(change,
+                   Refuse("a later as_strided would read other elements"));
+    }
     if (IsCheckBeforeConversion(*node)) {
       if (change.of_type) findings_.stale_checks.insert(node);
       return absl::OkStatus();
@@ -141,9 +191,11 @@ class Trial {
         node->kind() == NodeKind::kOutput || !before_->Run(*node).ok()
             ? absl::UnimplementedError("")
             : RunAfter(*node, "a later call would fail");
-    if (IsRefusal(status)) return status;
+    if (IsRefusal(status)) return Blame(change, status);
     if (status.ok()) {
-      for (Value* result : node->results()) Compare(result, change.reach);
+      for (Value* result : node->results()) {
+        ABSL_RETURN_IF_ERROR(Compare(result, change));
+      }
     } else if (change.of_type) {
       findings_.untried.push_back(node);
     }
@@ -151,9 +203,11 @@ class Trial {
   }
 
   const Draft& draft_;
+  StrideNeeds& needs_;
   const std::unique_ptr<TrialRun> before_;
   const std::unique_ptr<TrialRun> after_;
   std::map<Node*, Change, InProgramOrder> pending_;
+  absl::flat_hash_set<const Node*> viewed_;
   Findings findings_;
 };
 
@@ -238,13 +292,15 @@ void Apply(const Draft& draft, const Findings& findings) {
 // Empty if no trial could tell. One that passes outweighs one that fails, since
 // a call may fail for the elements that were made up.
 absl::StatusOr<std::optional<Findings>> RunTrials(const Draft& draft,
-                                                  const TrialRunner& runner) {
+                                                  const TrialRunner& runner,
+                                                  StrideNeeds& needs) {
   std::optional<Findings> all;
   absl::Status refusal;
   size_t telling = 0;
   for (int variant = 0; variant < TrialRunner::kVariants && telling < kTrials;
        ++variant) {
-    absl::StatusOr<Findings> findings = Trial(draft, runner, variant).Run();
+    absl::StatusOr<Findings> findings =
+        Trial(draft, runner, variant, needs).Run();
     if (findings.ok() || IsRefusal(findings.status())) ++telling;
     if (IsRefusal(findings.status())) refusal.Update(findings.status());
     if (!findings.ok()) continue;
@@ -310,12 +366,12 @@ void HandOnType(const Draft& draft, size_t index) {
 
 }  // namespace
 
-absl::Status InferTypes(const Draft& draft) {
+absl::Status InferTypes(const Draft& draft, StrideNeeds& needs) {
   if (const auto* runner =
           dynamic_cast<const TrialRunner*>(&draft.builder.graph().schemas())) {
     ABSL_RETURN_IF_ERROR(CheckOperatorsExist(draft));
     ABSL_ASSIGN_OR_RETURN(const std::optional<Findings> findings,
-                          RunTrials(draft, *runner));
+                          RunTrials(draft, *runner, needs));
     if (findings) {
       Apply(draft, *findings);
       return absl::OkStatus();

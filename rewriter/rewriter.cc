@@ -19,6 +19,7 @@
 #include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
 #include "graft/matcher/pattern_plan.h"
+#include "graft/matcher/root_index.h"
 #include "graft/matcher/search.h"
 #include "graft/rewriter/lineage.h"
 #include "graft/rewriter/patience.h"
@@ -241,6 +242,7 @@ class Driver {
       tier.patterns.push_back(rule.pattern);
       depth_ = std::max(depth_, rule.pattern.plan().depth);
     }
+    for (auto& [priority, tier] : tiers_) tier.roots.emplace(tier.patterns);
   }
 
   absl::Status Run(RewriteReport& report) {
@@ -280,6 +282,7 @@ class Driver {
   struct Tier {
     std::vector<const Rule*> rules;
     std::vector<Pattern> patterns;
+    std::optional<RootIndex> roots;
   };
 
   absl::Status Visit(absl::Span<Node* const> nodes, RewriteReport& report) {
@@ -289,11 +292,10 @@ class Driver {
       over_limit_ = !patience_.AllowsRewrite();
       return !over_limit_;
     };
-    for (const auto& [priority, tier] : tiers_) {
-      RootIndex roots(tier.patterns);
+    for (auto& [priority, tier] : tiers_) {
       for (Node* root : nodes) {
         if (root->erased()) continue;
-        for (const size_t index : roots.PatternsAt(*root)) {
+        for (const size_t index : tier.roots->PatternsAt(*root)) {
           const Rule& rule = *tier.rules[index];
           ABSL_ASSIGN_OR_RETURN(
               Transaction::Outcome outcome,

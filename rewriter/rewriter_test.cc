@@ -414,7 +414,7 @@ TEST(ParseRules, NamesTheLineAndColumnOfAnError) {
     const char* message;
   } kCases[] = {
       {"graft rules 1", "", "line 2, column 1: expected the heading"},
-      {"rules 1", "rules 2", "line 1, column 13: these rules are of version 2"},
+      {"rules 1", "rules 3", "line 1, column 13: these rules are of version 3"},
       {"commutative", "comutative", "line 3, column 16: expected match"},
       {"shared %n", "shared %m", "line 3, column 36: the pattern has no %m"},
       {"aten.neg(%y)", "aten.neg(%y", "line 5, column 38: expected ',' or ')'"},

@@ -35,9 +35,11 @@ bool IsSkip(const absl::Status& status) {
 }
 
 absl::StatusOr<Rule> RuleFromGraphs(absl::string_view name, Pattern pattern,
-                                    Graph replacement) {
+                                    Graph replacement,
+                                    ReplacementOptions options) {
   ABSL_ASSIGN_OR_RETURN(Replacement build,
-                        ReplacementFromGraph(pattern, std::move(replacement)));
+                        ReplacementFromGraph(pattern, std::move(replacement),
+                                             std::move(options)));
   return Rule{.name = std::string(name),
               .pattern = std::move(pattern),
               .replacement = std::move(build)};

@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -49,7 +50,8 @@ inline constexpr auto kAssumptions = std::to_array<absl::string_view>(
 // if they stood side by side. The rewriter sees to the rest: it finds a place
 // that no in-place write disturbs, copies a result that would newly share
 // written memory, refuses to add or drop a write that others could see, infers
-// types, hands on layers, and erases the pure nodes and attributes left unread.
+// types, restores strides that a later view needs, hands on layers, and erases
+// the pure nodes and attributes left unread.
 struct Rule {
   std::string name;
   Pattern pattern;
@@ -70,16 +72,36 @@ struct Rule {
   absl::StatusOr<int> (*prepare)(Graph&) = nullptr;
 };
 
+// With inputs by name, `%v = if_else(%test, %a, %b)` in a replacement stands
+// for %a or %b, as the computed input %test says. Only the calls that the
+// chosen one needs are made.
+inline constexpr absl::string_view kIfElse = "if_else";
+
+struct ReplacementOptions {
+  // Each input stands for the value of that name, in the pattern or in
+  // `computed`. A call of a family calls the operator that was matched, with
+  // the matched arguments where it spells out none.
+  bool by_name = false;
+  // Literals that are computed from each match.
+  std::vector<std::pair<std::string, Formula>> computed = {};
+  // Pure calls that read only weights and literals are run at once, and their
+  // results become constants. That takes a graph with DispatcherSchemas().
+  bool fold_weights = false;
+};
+
 // A replacement that copies `graph`, whose inputs and outputs stand for the
 // pattern's, by position. An attribute with the name and value of one in the
-// pattern stands for the matched attribute; any other gets a fresh name. Fails
-// if the two graphs do not fit.
-absl::StatusOr<Replacement> ReplacementFromGraph(const Pattern& pattern,
-                                                 Graph graph);
+// pattern stands for the matched attribute; any other gets a fresh name. A
+// call that reads one of the pattern's `many` is made for each, `[%v]` is the
+// list of them all, and a returned list of tensors has one for each. Fails if
+// the two graphs do not fit.
+absl::StatusOr<Replacement> ReplacementFromGraph(
+    const Pattern& pattern, Graph graph, ReplacementOptions options = {});
 
 // A rule that replaces `pattern` by a copy of `replacement`.
 absl::StatusOr<Rule> RuleFromGraphs(absl::string_view name, Pattern pattern,
-                                    Graph replacement);
+                                    Graph replacement,
+                                    ReplacementOptions options = {});
 
 }  // namespace graft
 

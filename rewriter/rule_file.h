@@ -1,6 +1,6 @@
 // Rules as text. docs/rules.md has the grammar.
 //
-//   graft rules 1
+//   graft rules 2
 //
 //   rule fuse_multiply_add {
 //     commutative
@@ -28,9 +28,12 @@
 
 namespace graft {
 
-inline constexpr int kRuleFileVersion = 1;
+// The newest version; a file of an older one keeps its meaning.
+inline constexpr int kRuleFileVersion = 2;
 
 // The rules in `text`, in order. An error starts with "line 3, column 7: ".
+// Operators that it declares are added to `schemas`, which then has to be a
+// DeclaredSchemas, as DispatcherSchemas() is.
 absl::StatusOr<std::vector<Rule>> ParseRules(
     absl::string_view text, const SchemaRegistry& schemas = CoreSchemas());
 

@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/builder.h"
 #include "graft/ir/layers.h"
 #include "graft/ir/limits.h"
+#include "graft/ir/result_layers.h"
 #include "graft/ir/status.h"
 #include "graft/matcher/calls.h"
 #include "graft/rewriter/draft.h"
@@ -93,8 +96,9 @@ absl::Status SelectDoomed(const Rule& rule, const Effects& effects,
       for (const Use& use : result->uses()) {
         is_built_upon |= draft.IsNew(*use.user) ||
                          absl::c_linear_search(built_upon, use.user);
-        is_read |=
-            !draft.IsDoomed(*use.user) && !draft.Redirects(*result, *use.user);
+        is_read |= !draft.IsDoomed(*use.user) &&
+                   !draft.Redirects(*result, *use.user) &&
+                   !IsTypeAssertion(*use.user);
       }
     }
     if (is_built_upon) {
@@ -118,6 +122,47 @@ absl::Status SelectDoomed(const Rule& rule, const Effects& effects,
   return absl::OkStatus();
 }
 
+// Makes output `index` dense, with its axes in the `order` of memory given.
+absl::Status Rearrange(size_t index, const std::vector<int64_t>& order,
+                       Draft& draft) {
+  Argument& output = draft.new_outputs[index];
+  const auto call = [&](absl::string_view target, std::vector<Argument> args) {
+    ABSL_ASSIGN_OR_RETURN(output, draft.builder.Call(target, std::move(args)));
+    return absl::OkStatus();
+  };
+  if (absl::c_is_sorted(order))
+    return call("aten.contiguous.default", {output});
+  std::vector<int64_t> back(order.size());
+  for (int64_t i = 0; i < std::ssize(order); ++i) back[order[i]] = i;
+  ABSL_RETURN_IF_ERROR(
+      call("aten.permute.default", {output, Argument::Ints(order)}));
+  ABSL_RETURN_IF_ERROR(call("aten.contiguous.default", {output}));
+  return call("aten.permute.default", {output, Argument::Ints(back)});
+}
+
+absl::Status InferTypesAndMendStrides(const Rule& rule, const Effects& effects,
+                                      Draft& draft) {
+  // Putting back the very copy that a rule removes would go on for ever.
+  const bool may_mend = absl::c_any_of(draft.doomed, [](const Node* node) {
+    return node->kind() != NodeKind::kGetAttr && node->op() != "aten.clone" &&
+           node->op() != "aten.contiguous" && node->op() != "aten.permute";
+  });
+  absl::flat_hash_set<size_t> mended;
+  while (true) {
+    StrideNeeds needs = {.when_in_doubt = may_mend && mended.empty()};
+    absl::Status status = InferTypes(draft, needs);
+    const size_t earlier = mended.size();
+    for (const auto& [index, order] : needs.orders) {
+      if (status.ok() || !may_mend || !mended.insert(index).second) continue;
+      ABSL_RETURN_IF_ERROR(Rearrange(index, order, draft));
+    }
+    if (mended.size() == earlier) return status;
+    if (!rule.changes_effects) {
+      ABSL_RETURN_IF_ERROR(PreserveSharing(effects, draft));
+    }
+  }
+}
+
 absl::Status Build(const Rule& rule, const Effects& effects,
                    const SubstitutionOptions& options, Draft& draft) {
   ABSL_ASSIGN_OR_RETURN(draft.new_outputs,
@@ -139,7 +184,8 @@ absl::Status Build(const Rule& rule, const Effects& effects,
     ABSL_RETURN_IF_ERROR(
         CheckGrowth(draft.builder.graph().num_nodes() - draft.doomed.size()));
   }
-  if (options.infer_types) return InferTypes(draft);
+  if (options.infer_types)
+    return InferTypesAndMendStrides(rule, effects, draft);
   HandOnTypes(draft);
   return absl::OkStatus();
 }
@@ -167,6 +213,10 @@ void EraseDoomed(const Draft& draft, const Effects& effects) {
   Graph& graph = draft.builder.graph();
   std::vector<Value*> orphans;
   const auto erase = [&](Node* node) {
+    // What still reads it are type assertions.
+    for (const Value* result : node->results()) {
+      while (!result->uses().empty()) graph.Erase(result->uses().back().user);
+    }
     const std::vector<Value*> captured = CapturedValues(*node);
     orphans.insert(orphans.end(), captured.begin(), captured.end());
     orphans.insert(orphans.end(), node->operands().begin(),
@@ -179,7 +229,10 @@ void EraseDoomed(const Draft& draft, const Effects& effects) {
     Node* node = orphans.back()->node();
     orphans.pop_back();
     const auto is_unread = [&](const Value* result) {
-      return result->uses().empty() && !absl::c_linear_search(returned, result);
+      return absl::c_all_of(
+                 result->uses(),
+                 [](const Use& use) { return IsTypeAssertion(*use.user); }) &&
+             !absl::c_linear_search(returned, result);
     };
     if (!node->erased() && node->kind() != NodeKind::kPlaceholder &&
         absl::c_all_of(node->results(), is_unread) && effects.IsPure(*node)) {
@@ -222,6 +275,7 @@ absl::StatusOr<Replaced> Substitute(const Rule& rule, const Match& match,
     return status;
   }
   if (rule.principal.empty()) KeepLayersOfMovedCalls(draft, layers);
+  HandOnResultLayers(draft.old_outputs, draft.new_outputs, draft.first_new_id);
   Commit(draft, effects);
   return Replaced{
       .layers = std::move(layers),

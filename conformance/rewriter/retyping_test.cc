@@ -97,7 +97,6 @@ TEST_F(RetypingTest, RefusesWhatMakesALaterCallFail) {
            {kToHalf,
             "aten._assert_tensor_metadata(%a, dtype=f32)  %b = aten.neg(%a)"},
            {"%y = aten.sum(%x)", "%b = aten.view(%a, [16])"},
-           {"%y = aten.t(%x)", "%n = aten.neg(%a)  %b = aten.view(%n, [16])"},
        }) {
     ReplaceRelu(body, absl::StrCat("graph(%x: f32[4,4]) { %a: f32[4,4] = "
                                    "aten.relu(%x) ",

@@ -30,6 +30,7 @@ graft_cc_library(
     deps = [
         "//ir:effects",
         "//ir:status",
+        "//ir:text",
         "//ir:trial_run",
         "//model",
         "//model:autocast",
@@ -37,6 +38,24 @@ graft_cc_library(
         "//model:exceptions",
         "//model:libtorch_operator",
         "//model/pt2:expression",
+        "//rewriter:declared_schemas",
+        "//runtime:node_call",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "libtorch_weight_evaluator",
+    srcs = ["libtorch_weight_evaluator.cc"],
+    hdrs = ["libtorch_weight_evaluator.h"],
+    visibility = ["//model:__pkg__"],
+    deps = [
+        "//ir:status",
+        "//matcher:weight_evaluator",
+        "//model:autocast",
+        "//model:constants",
+        "//model:exceptions",
+        "//model:kernel_check",
         "//runtime:node_call",
         "//third_party:libtorch",
     ],

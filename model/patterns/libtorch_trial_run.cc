@@ -16,12 +16,14 @@
 #include "absl/strings/match.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
+#include "graft/ir/text.h"
 #include "graft/model/autocast.h"
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
 #include "graft/model/libtorch_operator.h"
 #include "graft/model/model.h"
 #include "graft/model/pt2/expression.h"
+#include "graft/rewriter/declared_schemas.h"
 #include "graft/runtime/node_call.h"
 
 namespace graft {
@@ -95,16 +97,16 @@ class LibTorchTrialRun : public TrialRun {
   };
 
   absl::Status Run(const Node& node, int depth) {
+    if (const std::optional<OperatorDeclaration> declared = DeclarationOf(node);
+        declared && !declared->results_like.empty()) {
+      return RunLike(node, declared->results_like, depth);
+    }
     if (!MayTry(node)) return CannotTry();
     const absl::StatusOr<NodeCall> call = NodeCall::Prepare(node, nullptr);
     if (!call.ok()) return CannotTry();
-    Stack operands;
     bool certain = !SizesMayDependOnElements(node);
-    for (const Value* operand : node.operands()) {
-      ABSL_ASSIGN_OR_RETURN(Content content, Read(*operand, depth));
-      operands.push_back(std::move(content.value));
-      certain &= content.certain;
-    }
+    ABSL_ASSIGN_OR_RETURN(const Stack operands,
+                          OperandsOf(node, depth, certain));
     Stack results;
     const absl::Status status = CallAside(node, *call, operands, results);
     // A made-up matrix need not be invertible, nor positive definite.
@@ -114,6 +116,54 @@ class LibTorchTrialRun : public TrialRun {
     for (const Value* result : node.results())
       contents_[result] = {std::move(results[result->index()]), certain};
     return absl::OkStatus();
+  }
+
+  // Runs the graph that a declared operator's results are like.
+  absl::Status RunLike(const Node& node, absl::string_view text, int depth) {
+    const absl::StatusOr<Graph> like =
+        ParseGraph(text, node.parent()->graph().schemas());
+    if (depth == 0 || !like.ok() ||
+        like->outputs().size() != node.results().size()) {
+      return CannotTry();
+    }
+    bool certain = true;
+    ABSL_ASSIGN_OR_RETURN(const Stack arguments,
+                          ArgumentsOf(node, depth, certain));
+    LibTorchTrialRun inner(variant_);
+    const std::vector<Value*> inputs = like->inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      inner.contents_[inputs[i]] = {arguments[i], certain};
+    }
+    for (const Node* call : like->body()) {
+      if (call->kind() == NodeKind::kCallFunction) {
+        ABSL_RETURN_IF_ERROR(inner.Run(*call, depth - 1));
+      }
+    }
+    ABSL_ASSIGN_OR_RETURN(
+        const Stack results,
+        inner.ArgumentsOf(*like->body().output(), 0, certain));
+    for (const Value* result : node.results()) {
+      contents_[result] = {DeepCopy({results[result->index()]}).front(),
+                           certain};
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Stack> ArgumentsOf(const Node& node, int depth,
+                                    bool& certain) {
+    ABSL_ASSIGN_OR_RETURN(const Stack operands,
+                          OperandsOf(node, depth, certain));
+    return EvaluateResults(node, operands);
+  }
+
+  absl::StatusOr<Stack> OperandsOf(const Node& node, int depth, bool& certain) {
+    Stack operands;
+    for (const Value* operand : node.operands()) {
+      ABSL_ASSIGN_OR_RETURN(Content content, Read(*operand, depth));
+      operands.push_back(std::move(content.value));
+      certain &= content.certain;
+    }
+    return operands;
   }
 
   static absl::Status CallAside(const Node& node, const NodeCall& call,

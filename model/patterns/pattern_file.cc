@@ -56,15 +56,12 @@ void RestoreDictionary(const std::vector<std::string>& keys, Graph& graph) {
 }
 
 // Leaves out what belongs to the example that the module was exported with.
-void ForgetExample(Part part, Graph& graph) {
+void ForgetExample(Graph& graph) {
   for (Node* node : graph.AllNodes()) {
     const bool is_baked_in_input = node->kind() == NodeKind::kPlaceholder &&
                                    !node->args().empty() &&
                                    node->result()->uses().empty();
-    const bool checks_example_dtype =
-        part == Part::kReplacement &&
-        node->op() == "aten._assert_tensor_metadata";
-    if (is_baked_in_input || checks_example_dtype) {
+    if (is_baked_in_input || IsTypeAssertion(*node)) {
       graph.Erase(node);
     } else {
       node->metadata().clear();
@@ -73,7 +70,7 @@ void ForgetExample(Part part, Graph& graph) {
   EliminateDeadCode(graph);
 }
 
-absl::StatusOr<Graph> LoadExported(const std::string& path, Part part) {
+absl::StatusOr<Graph> LoadExported(const std::string& path) {
   // Loading TorchScript would run its code.
   ABSL_ASSIGN_OR_RETURN(const Bytes file, MapFile(path));
   ABSL_ASSIGN_OR_RETURN(const FileKind kind, From(path, IdentifyFile(file)));
@@ -87,7 +84,7 @@ absl::StatusOr<Graph> LoadExported(const std::string& path, Part part) {
   }
   ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(path));
   RestoreDictionary(TrailingOutputKeys(model), model.graph());
-  ForgetExample(part, model.graph());
+  ForgetExample(model.graph());
   return std::move(model.graph());
 }
 
@@ -97,7 +94,7 @@ absl::StatusOr<Graph> LoadGraph(const std::string& source, Part part) {
     absl::StatusOr<std::string> content = ReadFile(source);
     if (!content.ok()) return Abridged(content.status());
     text = *std::move(content);
-    if (absl::StrContains(text, '\0')) return LoadExported(source, part);
+    if (absl::StrContains(text, '\0')) return LoadExported(source);
   }
   return From(NameOf(source, part), ParseGraph(text, DispatcherSchemas()));
 }

@@ -8,6 +8,7 @@ graft_cc_binary(
         "//ir:text",
         "//matcher",
         "//rewriter",
+        "//rewriter:rule_file",
         "//third_party:benchmark",
     ],
 )

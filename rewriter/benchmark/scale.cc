@@ -3,13 +3,17 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "benchmark/benchmark.h"
 #include "graft/ir/builder.h"
 #include "graft/ir/text.h"
 #include "graft/matcher/matcher.h"
 #include "graft/rewriter/rewriter.h"
+#include "graft/rewriter/rule_file.h"
 
 namespace graft {
 namespace {
@@ -60,6 +64,54 @@ void Rewriting(benchmark::State& state) {
   }
 }
 
+enum Difference : uint8_t { kInALiteral, kInAnOperator };
+
+// Rules that end in relu, as a third of the graph does. If `fires`, the last is
+// TheRule(); no other matches.
+std::vector<Rule> RulesOfOneRoot(int64_t count, Difference difference,
+                                 bool fires) {
+  std::string text = "graft rules 2\n";
+  for (int64_t i = fires; i < count; ++i) {
+    absl::StrAppendFormat(
+        &text, R"(rule r%d {
+          match (%%x) {
+            %%a = %s(%%x)  %%b = aten.add(%%a, %d)  %%c = aten.relu(%%b)
+            return %%c
+          }
+          replace (%%x) { return %%x }
+        })",
+        i, difference == kInALiteral ? "aten.neg" : absl::StrCat("acme.op", i),
+        difference == kInALiteral ? i + 2 : 1);
+  }
+  std::vector<Rule> rules = ParseRules(text).value();
+  if (fires) rules.push_back(TheRule());
+  return rules;
+}
+
+void ManyRules(benchmark::State& state) {
+  constexpr int64_t kNodes = 100'000;
+  const bool fires = state.range(2) != 0;
+  const std::vector<Rule> rules = RulesOfOneRoot(
+      state.range(0), static_cast<Difference>(state.range(1)), fires);
+  std::optional<Graph> graph;
+  for (auto _ : state) {
+    state.PauseTiming();
+    if (fires || !graph) {
+      graph.reset();
+      graph = Chain(kNodes);
+    }
+    state.ResumeTiming();
+    if (ApplyRules(rules, *graph).value().total_fired() !=
+        (fires ? kNodes / 3 : 0)) {
+      state.SkipWithError("wrong number of rewrites");
+    }
+  }
+}
+
+BENCHMARK(ManyRules)
+    ->ArgNames({"rules", "differ_in_operator", "fires"})
+    ->ArgsProduct({{1, 500}, {kInALiteral, kInAnOperator}, {0, 1}})
+    ->Unit(benchmark::kMillisecond);
 BENCHMARK(Matching)
     ->RangeMultiplier(10)
     ->Range(10'000, 1'000'000)
