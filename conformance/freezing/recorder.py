@@ -48,10 +48,14 @@ def optimize(trial: Trial, _action: Message) -> None:
 def frozen_pass(trial: Trial, action: Message) -> None:
     if not has_passes(trial, action.cuda):
         return
-    graph = trial.model.subject.graph
     with trial.checking_pytorch():
-        torch._C._jit_pass_inline(graph)
-        if action.name:
-            getattr(torch._C, f"_jit_pass_{_PASSES[action.name]}")(graph)
-        else:
-            torch.jit.run_frozen_optimizations(trial.model.subject)
+        run_frozen_pass(trial.model.subject, action.name)
+
+
+def run_frozen_pass(module: torch.jit.ScriptModule, name: str) -> None:
+    """PyTorch's pass for the one that graft calls `name`; all of them for ""."""
+    torch._C._jit_pass_inline(module.graph)
+    if name:
+        getattr(torch._C, f"_jit_pass_{_PASSES[name]}")(module.graph)
+    else:
+        torch.jit.run_frozen_optimizations(module)

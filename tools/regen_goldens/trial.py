@@ -106,7 +106,7 @@ class Trial:
 
     def run(self) -> None:
         for number, current in enumerate(self._variant.steps, start=1):
-            name, action = _action_of(current)
+            name, action = action_of(current)
             try:
                 self._take(current, name, action)
             except RecordingError as error:
@@ -139,7 +139,7 @@ class Trial:
             model.subject = None
 
 
-def _action_of(current: Message) -> tuple[str, Message]:
+def action_of(current: Message) -> tuple[str, Message]:
     actions = [
         (field.name, value)
         for field, value in current.ListFields()
