@@ -281,6 +281,9 @@ TEST(ManyPatterns, FindTogetherWhatEachFindsAlone) {
     const auto pattern = Make(RandomChain(3, random), options);
     if (pattern.ok()) patterns.push_back(*pattern);
   }
+  for (const char* condition : {"%by == 1", "%by == 2.0", "%x == 1"}) {
+    patterns.push_back(Make(kMul, {.commutative = true}, {condition}).value());
+  }
   const Graph graph = ParseGraph(RandomChain(300, random)).value();
   const MatchOptions all = {.remove_overlapping_matches = false};
   std::vector<size_t> together(patterns.size());

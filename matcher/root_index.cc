@@ -15,6 +15,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/hash/hash.h"
 #include "graft/matcher/calls.h"
+#include "graft/matcher/formula_tree.h"
 #include "graft/matcher/pattern_plan.h"
 
 namespace graft {
@@ -64,6 +65,21 @@ bool GoesByTarget(const PatternStep& step) {
   });
 }
 
+// The literal of a condition `%input == literal`, or null.
+const Argument* LiteralOf(const Value& input, const PatternPlan& plan) {
+  for (const Formula& condition : plan.options.conditions) {
+    const FormulaTree& tree = condition.tree();
+    if (tree.Calls("==") &&
+        tree.operands[0].kind == FormulaTree::Kind::kCapture &&
+        tree.operands[1].kind == FormulaTree::Kind::kLiteral &&
+        plan.Find(tree.operands[0].capture) == &input &&
+        input.node()->kind() == NodeKind::kPlaceholder) {
+      return &tree.operands[1].literal;
+    }
+  }
+  return nullptr;
+}
+
 // Lists places of one pattern, the nearest to its root first.
 std::vector<std::pair<Path, Demand>> DemandsOf(const PatternPlan& plan) {
   std::vector<std::pair<Path, Demand>> demands;
@@ -88,10 +104,12 @@ std::vector<std::pair<Path, Demand>> DemandsOf(const PatternPlan& plan) {
       const Argument& argument = step.node->arg(index);
       Path path = calls[i].first;
       path.push_back(commutes && index < 2 ? kEitherOperand : index);
-      if (argument.value() != nullptr) {
-        reach(std::move(path), &plan.StepOf(*argument.value()->node()));
-      } else if (argument.is_literal() && !plan.options.ignore_literals) {
-        demands.push_back({std::move(path), {.literal = KeyOf(argument)}});
+      const Value* value = argument.value();
+      const Argument* literal = value ? LiteralOf(*value, plan) : &argument;
+      if (literal == nullptr) {
+        reach(std::move(path), &plan.StepOf(*value->node()));
+      } else if (literal->is_literal() && !plan.options.ignore_literals) {
+        demands.push_back({std::move(path), {.literal = KeyOf(*literal)}});
       }
     }
   }

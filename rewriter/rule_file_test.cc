@@ -155,9 +155,9 @@ std::vector<std::string> NormalCalls(absl::string_view text) {
 
 TEST(NormalForm, PutsALinearLayerTogetherAgain) {
   EXPECT_EQ(NormalCalls(R"(graph(%x: f32[2,s0,4], %w: f32[5,4], %b: f32[5]) {
-      %flat: f32[2*s0,4] = aten.view(%x, [-1, 4])
+      %flat: f32["2*s0",4] = aten.view(%x, [-1, 4])
       %t: f32[4,5] = aten.permute(%w, [1, 0])
-      %p: f32[2*s0,5] = aten.addmm(%b, %flat, %t)
+      %p: f32["2*s0",5] = aten.addmm(%b, %flat, %t)
       %y: f32[2,s0,5] = aten.view(%p, [2, -1, 5])
       return %y })"),
             std::vector<std::string>{"aten.linear"});
