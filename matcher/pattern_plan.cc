@@ -74,7 +74,8 @@ void Note(const Argument& argument, const PatternPlan& plan, Reading& reading) {
 }
 
 absl::Status SpreadVariation(PatternPlan& plan) {
-  bool collects = false;
+  bool in_lists = false;
+  bool in_runs = false;
   for (const PatternStep* call : plan.calls) {
     const Node& node = *call->node;
     Reading reading;
@@ -88,12 +89,17 @@ absl::Status SpreadVariation(PatternPlan& plan) {
       return InvalidPattern("has one repetition inside another, at ",
                             node.op());
     }
-    collects |= reading.as_list || (call->repeated && reading.directly);
+    in_lists |= reading.as_list;
+    in_runs |= call->repeated && reading.directly;
     plan.steps[node.id()].varies = reading.directly && !call->repeated;
+  }
+  if (in_lists && in_runs) {
+    return InvalidPattern(
+        "gathers `many` both in a list and in a repeated call");
   }
   const auto varies = [&](const Node* node) { return plan.Varies(*node); };
   if (absl::c_none_of(plan.sinks, varies)) return absl::OkStatus();
-  if (collects || plan.sinks.size() > 1) {
+  if (in_lists || in_runs || plan.sinks.size() > 1) {
     return InvalidPattern(
         "seeks siblings, so it must end in one call, and "
         "cannot also gather `many` in a list or a repetition");

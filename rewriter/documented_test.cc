@@ -125,7 +125,7 @@ TEST_F(WritingARule, TheOtherExamplesParse) {
   std::vector<std::string> texts = Examples("rules");
   for (const std::string& clauses : Examples("clauses", "docs/matcher.md")) {
     texts.push_back("rule example {" + clauses +
-                    "replace (%x) { return %x } }");
+                    "replace (%y) { return %y } }");
   }
   EXPECT_EQ(texts.size(), 7);
   for (const std::string& text : texts) {
