@@ -22,7 +22,7 @@ def _precompiled_header(deps, testonly):
 def _if_precompiling(values):
     return select({"//bazel:precompile": values, "//conditions:default": []})
 
-def graft_cc_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly = False, **kwargs):
+def graft_cc_library(name, srcs = [], hdrs = [], deps = [], implementation_deps = [], friends = [], copts = [], testonly = False, **kwargs):
     """A cc_library whose headers are included as "graft/<package>/<file>".
 
     Test code is not optimized, which halves the time to compile it. In graft's own
@@ -34,6 +34,9 @@ def graft_cc_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly
       srcs: Sources and private headers.
       hdrs: Public headers.
       deps: Dependencies; Abseil is always one.
+      implementation_deps: Dependencies whose headers its users cannot include. A
+        public target has its private ones here.
+      friends: Other packages that may depend on `name`_private_headers.
       copts: Further compiler flags.
       testonly: Whether only tests may depend on it.
       **kwargs: Passed to cc_library.
@@ -45,12 +48,25 @@ def graft_cc_library(name, srcs = [], hdrs = [], deps = [], copts = [], testonly
         header = _precompiled_header(deps, testonly)
         kwargs["additional_compiler_inputs"] = _if_precompiling([header, header + ".h"])
         flags = flags + _if_precompiling(["-include", "$(location {}.h)".format(header)])
+    prefix = "graft/" + native.package_name()
+    if private_headers:
+        # Only `hdrs` get the prefix, and these must not be among the library's own.
+        cc_library(
+            name = name + "_private_headers",
+            hdrs = private_headers,
+            include_prefix = prefix,
+            tags = kwargs.get("tags", []),
+            testonly = testonly,
+            visibility = friends or ["//visibility:private"],
+        )
+        implementation_deps = implementation_deps + [name + "_private_headers"]
     cc_library(
         name = name,
         srcs = sources,
-        hdrs = hdrs + private_headers,
+        hdrs = hdrs,
+        implementation_deps = implementation_deps,
         copts = flags,
-        include_prefix = "graft/" + native.package_name(),
+        include_prefix = prefix,
         testonly = testonly,
         deps = _with(deps, [_ABSL]),
         **kwargs

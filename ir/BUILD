@@ -14,6 +14,7 @@ graft_cc_library(
         "schema.cc",
         "signature.cc",
         "signature.h",
+        "traits.cc",
         "type.cc",
     ],
     hdrs = [
@@ -21,12 +22,14 @@ graft_cc_library(
         "graph.h",
         "node.h",
         "schema.h",
+        "traits.h",
         "type.h",
     ],
-    deps = [
+    implementation_deps = [
         ":core_schemas_text",
         ":lexer",
         ":status",
+        ":traits_text",
     ],
 )
 
@@ -37,10 +40,18 @@ graft_embed(
     visibility = ["//:project"],
 )
 
+graft_embed(
+    name = "traits_text",
+    srcs = {"kTraitsText": "traits.txt"},
+    namespace = "graft",
+    visibility = ["//visibility:private"],
+)
+
 graft_cc_library(
     name = "builder",
     srcs = ["builder.cc"],
     hdrs = ["builder.h"],
+    implementation_deps = [":status"],
     deps = [":graph"],
 )
 
@@ -58,7 +69,10 @@ graft_cc_library(
     name = "dead_code",
     srcs = ["dead_code.cc"],
     hdrs = ["dead_code.h"],
-    deps = [":effects"],
+    deps = [
+        ":effects",
+        ":graph",
+    ],
 )
 
 graft_cc_library(
@@ -78,12 +92,18 @@ graft_cc_library(
 
 graft_cc_library(
     name = "verifier",
-    srcs = ["verifier.cc"],
-    hdrs = ["verifier.h"],
-    deps = [
-        ":abridge",
-        ":graph",
+    srcs = [
+        "type_verifier.cc",
+        "verifier.cc",
     ],
+    hdrs = ["verifier.h"],
+    implementation_deps = [
+        ":abridge",
+        ":graph_private_headers",
+        ":status",
+        ":trial_run",
+    ],
+    deps = [":graph"],
 )
 
 graft_cc_library(
@@ -93,10 +113,14 @@ graft_cc_library(
         "printer.cc",
     ],
     hdrs = ["text.h"],
+    implementation_deps = [
+        ":graph_private_headers",
+        ":lexer",
+        ":status",
+        ":type_parser",
+    ],
     deps = [
         ":graph",
-        ":lexer",
-        ":type_parser",
         ":verifier",
     ],
 )
@@ -105,11 +129,14 @@ graft_cc_library(
     name = "proto",
     srcs = ["proto.cc"],
     hdrs = ["proto.h"],
-    deps = [
+    implementation_deps = [
         ":abridge",
+        ":status",
+        ":type_parser",
+    ],
+    deps = [
         ":graph",
         ":graph_proto",
-        ":type_parser",
         ":verifier",
     ],
 )
@@ -124,7 +151,11 @@ graft_cc_library(
     srcs = ["type_parser.cc"],
     hdrs = ["type_parser.h"],
     visibility = ["//visibility:private"],
-    deps = [":graph"],
+    deps = [
+        ":graph",
+        ":lexer",
+        ":status",
+    ],
 )
 
 graft_cc_library(
@@ -132,13 +163,22 @@ graft_cc_library(
     srcs = ["lexer.cc"],
     hdrs = ["lexer.h"],
     visibility = ["//:project"],
-    deps = [":abridge"],
+    deps = [
+        ":abridge",
+        ":source_text",
+    ],
 )
 
 graft_cc_library(
     name = "abridge",
     srcs = ["abridge.cc"],
     hdrs = ["abridge.h"],
+    visibility = ["//:project"],
+)
+
+graft_cc_library(
+    name = "source_text",
+    hdrs = ["source_text.h"],
     visibility = ["//:project"],
 )
 
@@ -178,8 +218,10 @@ graft_cc_test(
         ":builder",
         ":dead_code",
         ":effects",
+        ":graph",
         ":layers",
         ":proto",
         ":text",
+        ":verifier",
     ],
 )

@@ -19,9 +19,12 @@ class CoreRegistry : public SchemaRegistry {
           absl::StrSplit(line, '#');
       if (parts.first.empty()) continue;
       Schema schema = ParseSchema(parts.first).value();
-      schema.random = absl::StrContains(parts.second, "random");
-      schema.unannotated_effects =
-          absl::StrContains(parts.second, "unannotated");
+      for (const auto& [tag, trait] :
+           {std::pair("pointwise", Trait::kPointwise),
+            std::pair("random", Trait::kRandom),
+            std::pair("unannotated", Trait::kUnannotatedEffects)}) {
+        if (absl::StrContains(parts.second, tag)) schema.traits.Add(trait);
+      }
       std::string target = schema.target;
       schemas_.emplace(std::move(target), std::move(schema));
     }

@@ -10,11 +10,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "graft/ir/abridge.h"
+#include "graft/ir/source_text.h"
 
 namespace graft {
 namespace {
 
-constexpr absl::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr absl::string_view kNoBreakSpace = "\xC2\xA0";
 
 bool IsWordCharacter(char c) {
@@ -66,7 +66,7 @@ std::string Describe(const Token& token) {
 }  // namespace
 
 Lexer::Lexer(absl::string_view text)
-    : rest_(absl::StripPrefix(text, kByteOrderMark)), token_(Scan()) {}
+    : rest_(WithoutByteOrderMark(text)), token_(Scan()) {}
 
 Token Lexer::Next() {
   // An error stays, so that whoever expects a token next reports it.

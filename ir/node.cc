@@ -51,6 +51,12 @@ absl::string_view Node::op() const {
   return overloaded ? name.substr(0, last) : name;
 }
 
+bool Node::Has(Trait trait) const {
+  if (schema_ != nullptr) return schema_->traits.Has(trait);
+  return kind_ == NodeKind::kCallFunction &&
+         ListedTraits(op(), target()).Has(trait);
+}
+
 const Argument& Node::arg(size_t index) const {
   return index < args_.size() ? args_[index] : NoArgument();
 }

@@ -108,6 +108,8 @@ class Node {
   absl::string_view op() const;
   // Null for anything but a call of a known operator.
   const Schema* schema() const { return schema_; }
+  // Whether it calls a function with `trait`, whether that has a schema or not.
+  bool Has(Trait trait) const;
   // Unique in its graph and below Graph::node_id_limit(), to index arrays by.
   size_t id() const { return id_; }
 

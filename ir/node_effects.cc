@@ -43,55 +43,6 @@ bool IsInEvalMode(const Node& node) {
          node.arg("use_input_stats").AsBool() == false;
 }
 
-bool IsDropout(absl::string_view op) {
-  return IsOneOf(absl::StripSuffix(op, "_"),
-                 {"aten.dropout", "aten.feature_dropout", "aten.alpha_dropout",
-                  "aten.feature_alpha_dropout"});
-}
-
-// Operators without a mark that may return an argument, or a view of one.
-bool MayReturnArgument(absl::string_view op) {
-  return absl::StartsWith(op, "aten._cast_") ||
-         IsOneOf(op, {"aten._reshape_from_tensor",
-                      "aten._to_cpu",
-                      "aten._unsafe_view",
-                      "aten.align_as",
-                      "aten.align_tensors",
-                      "aten.atleast_1d",
-                      "aten.atleast_2d",
-                      "aten.atleast_3d",
-                      "aten.broadcast_tensors",
-                      "aten.cartesian_prod",
-                      "aten.conj_physical",
-                      "aten.data",
-                      "aten.dequantize",
-                      "aten.einsum",
-                      "aten.flatten_dense_tensors",
-                      "aten.lift",
-                      "aten.meshgrid",
-                      "aten.set_",
-                      "aten.set_data",
-                      "aten.sum_to_size",
-                      "aten.to_dense",
-                      "aten.to_sparse",
-                      "aten.type_as",
-                      "aten.unflatten_dense_tensors",
-                      "aten.unsafe_chunk",
-                      "aten.unsafe_split",
-                      "aten.unsafe_split_with_sizes"});
-}
-
-bool KeepsRunningStatistics(const Node& node) {
-  const absl::string_view op = node.op();
-  return IsOneOf(
-      op, {"aten.batch_norm", "aten.instance_norm", "aten.native_batch_norm",
-           "aten._native_batch_norm_legit", "aten._batch_norm_impl_index",
-           "aten._batch_norm_with_update", "aten.cudnn_batch_norm",
-           "aten.miopen_batch_norm", "aten.batch_norm_update_stats",
-           "aten.batch_norm_gather_stats",
-           "aten.batch_norm_gather_stats_with_counts"});
-}
-
 // TorchScript's container operators hand elements on without a mark.
 bool IsGeneric(absl::string_view type) {
   const absl::string_view base = type.substr(0, type.find_first_of("[?("));
@@ -136,7 +87,7 @@ NodeEffects MarkedEffects(const Node& node, const Schema& schema) {
       AddValues(node.arg(i), effects.aliases);
     }
   }
-  effects.random = schema.random && !IsInEvalMode(node) &&
+  effects.random = node.Has(Trait::kRandom) && !IsInEvalMode(node) &&
                    node.arg("dropout_p").AsNumber() != 0 &&
                    node.arg("dropout").AsNumber() != 0;
   // What returns nothing and writes nothing is there for its side effect.
@@ -154,12 +105,12 @@ NodeEffects OperatorEffects(const Node& node, const Schema& schema) {
     return Barrier(node);
   }
   NodeEffects effects = MarkedEffects(node, schema);
-  if (IsDropout(op)) {
+  if (node.Has(Trait::kDropout)) {
     const std::optional<double> p = node.arg("p").AsNumber();
     if (IsInEvalMode(node) || p == 0) return {.aliases = MutableOperands(node)};
     if (!p || !node.arg("train").AsBool())
       effects.aliases = MutableOperands(node);
-  } else if (KeepsRunningStatistics(node)) {
+  } else if (node.Has(Trait::kKeepsStatistics)) {
     effects.writes.clear();
     if (!IsInEvalMode(node)) {
       AddValues(node.arg("running_mean"), effects.writes);
@@ -167,10 +118,10 @@ NodeEffects OperatorEffects(const Node& node, const Schema& schema) {
     }
   } else if (op == "aten.detach_") {
     effects.writes.clear();
-  } else if (MayReturnArgument(op)) {
+  } else if (node.Has(Trait::kReturnsArgument)) {
     effects.aliases = MutableOperands(node);
     if (op == "aten.set_data") AddValues(node.arg(size_t{0}), effects.writes);
-  } else if (schema.unannotated_effects) {
+  } else if (node.Has(Trait::kUnannotatedEffects)) {
     effects.writes = effects.aliases = MutableOperands(node);
     effects.observable = true;
   }
@@ -192,9 +143,7 @@ bool IsPurePythonFunction(absl::string_view target) {
 // Control flow, and what builds containers or takes them apart.
 bool OnlyPassesValuesOn(absl::string_view op) {
   if (absl::ConsumePrefix(&op, "higher_order.")) {
-    return IsOneOf(op, {"associative_scan", "hints_wrapper", "invoke_subgraph",
-                        "map_impl", "scan", "strict_mode", "while_loop", "wrap",
-                        "wrap_with_autocast", "wrap_with_set_grad_enabled"});
+    return IsOneOf(op, {"associative_scan", "map_impl", "scan", "while_loop"});
   }
   if (absl::ConsumePrefix(&op, "prim.")) {
     return IsOneOf(
@@ -209,8 +158,10 @@ bool OnlyPassesValuesOn(absl::string_view op) {
 NodeEffects CallEffects(const Node& node) {
   if (node.kind() != NodeKind::kCallFunction) return Barrier(node);
   // A branch returns what its blocks do, never its condition.
-  if (node.op() == "prim.If" || node.op() == "higher_order.cond") return {};
-  if (OnlyPassesValuesOn(node.op())) return {.aliases = MutableOperands(node)};
+  if (node.Has(Trait::kBranch)) return {};
+  if (node.Has(Trait::kWrapper) || OnlyPassesValuesOn(node.op())) {
+    return {.aliases = MutableOperands(node)};
+  }
   if (node.schema() != nullptr) return OperatorEffects(node, *node.schema());
   if (IsPurePythonFunction(node.target())) return {};
   if (IsOneOf(node.op(), {"prim.Print", "prim.RaiseException", "aten.warn"})) {

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "graft/ir/lexer.h"
 #include "graft/ir/signature.h"
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"

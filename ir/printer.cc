@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "graft/ir/lexer.h"
 #include "graft/ir/text.h"
 
 namespace graft {

@@ -160,6 +160,15 @@ std::optional<size_t> Schema::IndexOf(absl::string_view name) const {
   return found - parameters.begin();
 }
 
+bool Schema::Writes() const {
+  return std::ranges::any_of(parameters, &Slot::written);
+}
+
+bool Schema::IsInPlace() const {
+  return std::ranges::count(parameters, true, &Slot::written) == 1 &&
+         parameters.front().written;
+}
+
 absl::StatusOr<Schema> ParseSchema(absl::string_view text) {
   const std::string context = absl::StrCat("schema '", text, "'");
   const absl::string_view name = TakeUntil(text, '(');
@@ -170,6 +179,8 @@ absl::StatusOr<Schema> ParseSchema(absl::string_view text) {
   }
   Schema schema = {.target = absl::StrReplaceAll(name, {{"::", "."}})};
   if (!absl::StrContains(name, '.')) schema.target += ".default";
+  const absl::string_view target = schema.target;
+  schema.traits = ListedTraits(target.substr(0, target.rfind('.')), target);
   ABSL_RETURN_IF_ERROR(InContext(context, ParseParameters(parameters, schema)));
   ABSL_RETURN_IF_ERROR(InContext(
       context, ParseResults(absl::StripAsciiWhitespace(text), schema)));

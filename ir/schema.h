@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "graft/ir/argument.h"
+#include "graft/ir/traits.h"
 
 namespace graft {
 
@@ -26,16 +27,17 @@ struct Schema {
 
   // The position of the parameter called `name`.
   std::optional<size_t> IndexOf(absl::string_view name) const;
+  // True if it writes any parameter, and if the first is all that it writes.
+  bool Writes() const;
+  bool IsInPlace() const;
 
   std::string target = {};  // "aten.add.Tensor"; no overload is ".default".
   std::vector<Slot> parameters = {};
   std::vector<Slot> results = {};
   bool variadic = false;  // Takes further positional arguments.
-  // Draws random numbers (PyTorch's tag `nondeterministic_seeded`).
-  bool random = false;
-  // May return or write an argument although no mark says so (PyTorch's tag
-  // `maybe_aliasing_or_mutating`).
-  bool unannotated_effects = false;
+  // ParseSchema() gives those of traits.txt, and a registry adds PyTorch's
+  // tags.
+  Traits traits = {};
 };
 
 // Parses PyTorch's notation:

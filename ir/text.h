@@ -15,9 +15,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "graft/ir/graph.h"
-#include "graft/ir/lexer.h"
 
 namespace graft {
+
+class Lexer;
 
 struct PrintOptions {
   bool types = true;

@@ -33,8 +33,7 @@ class LibTorchSchemas : public SchemaRegistry {
     if (!op) return nullptr;
     absl::StatusOr<Schema> schema = ParseSchema(c10::toString(*op->schema));
     if (!schema.ok()) return nullptr;
-    schema->random = op->random;
-    schema->unannotated_effects = op->unannotated_effects;
+    schema->traits.Add(op->tags);
     return &schemas_.emplace(target, *std::move(schema)).first->second;
   }
 

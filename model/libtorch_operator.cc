@@ -18,6 +18,31 @@ bool HasUnknownEffects(const c10::FunctionSchema& schema) {
          !absl::StartsWith(schema.name(), "quantized::");
 }
 
+// PyTorch tags some operators that give a bool or a pair, and not every
+// in-place form.
+bool IsPointwise(const c10::OperatorHandle& op) {
+  const c10::FunctionSchema& schema = op.schema();
+  if (schema.returns().size() != 1 ||
+      schema.returns()[0].type()->kind() != c10::TypeKind::TensorType) {
+    return false;
+  }
+  const auto twin = c10::Dispatcher::singleton().findSchema(
+      {std::string(FunctionalName(schema.name())), schema.overload_name()});
+  return op.hasTag(at::Tag::pointwise) ||
+         (twin && twin->hasTag(at::Tag::pointwise));
+}
+
+Traits TagsOf(const c10::OperatorHandle& op) {
+  Traits tags;
+  if (IsPointwise(op)) tags.Add(Trait::kPointwise);
+  if (op.hasTag(at::Tag::nondeterministic_seeded)) tags.Add(Trait::kRandom);
+  if (op.hasTag(at::Tag::maybe_aliasing_or_mutating) ||
+      HasUnknownEffects(op.schema())) {
+    tags.Add(Trait::kUnannotatedEffects);
+  }
+  return tags;
+}
+
 }  // namespace
 
 std::optional<LibTorchOperator> FindLibTorchOperator(absl::string_view target) {
@@ -35,17 +60,14 @@ std::optional<LibTorchOperator> FindLibTorchOperator(absl::string_view target) {
     return LibTorchOperator{
         .schema = &handle->schema(),
         .run = [handle](torch::jit::Stack& stack) { handle->callBoxed(stack); },
-        .random = handle->hasTag(at::Tag::nondeterministic_seeded),
-        .unannotated_effects =
-            handle->hasTag(at::Tag::maybe_aliasing_or_mutating) ||
-            HasUnknownEffects(handle->schema())};
+        .tags = TagsOf(*handle)};
   }
   const std::shared_ptr<torch::jit::Operator> op =
       torch::jit::findOperatorFor(name);
   if (op == nullptr) return std::nullopt;
-  LibTorchOperator found = {
-      .schema = &op->schema(),
-      .unannotated_effects = HasUnknownEffects(op->schema())};
+  LibTorchOperator found = {.schema = &op->schema()};
+  if (HasUnknownEffects(op->schema()))
+    found.tags.Add(Trait::kUnannotatedEffects);
   if (op->hasOperation()) {
     found.run = [operation = op->getOperation()](
                     torch::jit::Stack& stack) mutable { operation(stack); };

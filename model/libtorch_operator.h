@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
+#include "graft/ir/traits.h"
 
 namespace c10 {
 struct FunctionSchema;
@@ -20,8 +21,7 @@ struct LibTorchOperator {
   // Replaces the arguments on the stack by the results, and throws on failure.
   // Empty if only a TorchScript node can say what the operator does.
   std::function<void(std::vector<c10::IValue>&)> run = {};
-  bool random = false;
-  bool unannotated_effects = false;
+  Traits tags = {};  // What PyTorch's tags say of it.
 };
 
 // `target` is as a node has it: "aten.add.Tensor".

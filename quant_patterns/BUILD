@@ -23,7 +23,7 @@ graft_cc_library(
     name = "markers",
     srcs = ["markers.cc"],
     hdrs = ["markers.h"],
-    visibility = ["//visibility:public"],
+    visibility = ["//:project"],
     deps = [
         ":operator",
         "//ir:graph",
@@ -35,7 +35,10 @@ graft_cc_library(
     srcs = ["text_proto.cc"],
     hdrs = ["text_proto.h"],
     visibility = ["//:project"],
-    deps = ["//third_party:protobuf"],
+    deps = [
+        "//ir:source_text",
+        "//third_party:protobuf",
+    ],
 )
 
 graft_proto_library(
@@ -65,16 +68,31 @@ graft_cc_library(
         "table_loader.cc",
     ],
     hdrs = ["pattern_table.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        ":fusion",
+    implementation_deps = [
         ":markers",
-        ":operator",
         ":table_proto",
         ":table_texts",
         ":text_proto",
-        "//ir:graph",
         "//ir:status",
+        "//ops:weighted_layer",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":fusion",
+        ":operator",
+        "//ir:graph",
+    ],
+)
+
+graft_cc_library(
+    name = "layer_role",
+    srcs = ["layer_role.cc"],
+    hdrs = ["layer_role.h"],
+    visibility = ["//:project"],
+    deps = [
+        ":pattern_table",
+        "//ir:graph",
+        "//ops:weighted_layer",
     ],
 )
 
@@ -82,9 +100,9 @@ graft_cc_library(
     name = "fused_groups",
     srcs = ["fused_groups.cc"],
     hdrs = ["fused_groups.h"],
+    implementation_deps = [":markers"],
     visibility = ["//visibility:public"],
     deps = [
-        ":markers",
         ":pattern_table",
         "//ir:builder",
         "//ir:graph",

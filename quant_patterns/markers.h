@@ -1,4 +1,4 @@
-// How to recognise the nodes that quantization adds to a graph.
+// How to recognise the observers that calibration adds to a graph.
 
 #ifndef GRAFT_QUANT_PATTERNS_MARKERS_H_
 #define GRAFT_QUANT_PATTERNS_MARKERS_H_
@@ -21,11 +21,6 @@ inline constexpr absl::string_view kObserverKey = "observer";
 // True for such a node, and for a call of either kind of module. Its first
 // argument can take the place of its result.
 bool IsObserver(const Node& node);
-
-// True for a `quantized_decomposed` call that makes integers from floats.
-bool IsQuantize(const Node& node);
-// True for one that does the reverse, or widens a float16 weight.
-bool IsDequantize(const Node& node);
 
 }  // namespace graft
 

@@ -20,11 +20,7 @@ absl::string_view FunctionName(const Node& node) {
       !absl::StartsWith(name, "quantized.")) {
     return name;
   }
-  name = name.substr(0, name.find('.', name.find('.') + 1));
-  if (absl::EndsWith(name, "_") && !absl::EndsWith(name, "__")) {
-    name.remove_suffix(1);
-  }
-  return name;
+  return FunctionalName(name.substr(0, name.find('.', name.find('.') + 1)));
 }
 
 // The name that PyTorch exports a class under: "torch.nn.Conv2d" for

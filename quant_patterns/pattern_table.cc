@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "graft/ops/weighted_layer.h"
 #include "graft/quant_patterns/markers.h"
 
 namespace graft {
@@ -67,20 +68,22 @@ bool PatternTable::AreRelated(const Node& a, const Node& b) const {
   return first && second && (first == second || AreRelated(*first, *second));
 }
 
+// The kinds with a weight come first, in the same order.
+static_assert(static_cast<int>(Role::Kind::kRecurrent) ==
+              static_cast<int>(WeightedLayer::Kind::kRecurrent));
+
 std::optional<Role> PatternTable::RoleOf(const Node& node) const {
   const std::optional<Operator> op = OperatorOf(node);
   const auto found = op ? roles_.find(*op) : roles_.end();
   if (found == roles_.end()) return std::nullopt;
   Role role = found->second;
-  if (role.kind == Role::Kind::kConvolution &&
-      node.arg("transposed").AsBool().value_or(false)) {
-    role.kind = Role::Kind::kTransposedConvolution;
-  }
-  // The overloads for packed sequences have one more argument in front.
-  if (role.kind == Role::Kind::kRecurrent && node.schema() != nullptr) {
-    if (const auto index = node.schema()->IndexOf("params"))
-      role.weight = index;
-  }
+  if (!role.weight) return role;
+  const std::optional<WeightedLayer> layer = WeightedLayer::Of(
+      node, {static_cast<WeightedLayer::Kind>(role.kind), role.input,
+             *role.weight, role.bias, role.state_weight});
+  if (!layer) return std::nullopt;
+  role.kind = static_cast<Role::Kind>(layer->layout.kind);
+  role.weight = layer->layout.weight;
   return role;
 }
 

@@ -18,6 +18,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "graft/ir/status.h"
+#include "graft/ops/weighted_layer.h"
 #include "graft/quant_patterns/pattern_table.h"
 #include "graft/quant_patterns/table.pb.h"
 #include "graft/quant_patterns/table_texts.h"
@@ -68,8 +69,7 @@ absl::StatusOr<Operator> ParseFunction(absl::string_view text) {
   absl::string_view name = absl::StripPrefix(text, "torch.ops.");
   if (absl::ConsumePrefix(&name, "aten.") ||
       absl::ConsumePrefix(&name, "aten::")) {
-    name = name.substr(0, name.find('.'));
-    if (!absl::EndsWith(name, "__")) absl::ConsumeSuffix(&name, "_");
+    name = FunctionalName(name.substr(0, name.find('.')));
     if (text != absl::StrCat("aten.", name)) {
       return absl::InvalidArgumentError(
           absl::StrCat("function \"", text, "\" matches no call; \"aten.", name,
@@ -111,12 +111,26 @@ absl::StatusOr<Role> ToRole(const proto::OperatorRole& given) {
     }
     role.state_weight = given.state_weight();
   }
-  if (given.has_weight() != (role.kind <= Role::Kind::kRecurrent)) {
+  if (given.has_weight() && role.kind > Role::Kind::kRecurrent) {
     return absl::InvalidArgumentError(absl::StrCat(
         "a role of kind ", proto::OperatorRole::Kind_Name(given.kind()),
-        given.has_weight() ? " takes no weight" : " needs a weight"));
+        " takes no weight"));
   }
   return role;
+}
+
+// `role` for `op`. A role with a weight need not say where that is in ATen's
+// own layers.
+absl::StatusOr<Role> WithPositions(Role role, const Operator& op) {
+  if (role.weight || role.kind > Role::Kind::kRecurrent) return role;
+  const std::optional<WeightedLayer::Layout> layout = LayoutOfOperator(op.name);
+  if (!layout || layout->kind != static_cast<WeightedLayer::Kind>(role.kind) ||
+      role.input != 0 || role.bias || role.state_weight) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the role of \"", op.name, "\" needs a weight"));
+  }
+  return Role{role.kind, layout->input, layout->weight, layout->bias,
+              layout->state_weight};
 }
 
 }  // namespace
@@ -248,7 +262,9 @@ class PatternTable::Loader {
     if (ops.empty()) {
       return absl::InvalidArgumentError("a role names no operator");
     }
-    for (const Operator& op : ops) table_.roles_[op] = role;
+    for (const Operator& op : ops) {
+      ABSL_ASSIGN_OR_RETURN(table_.roles_[op], WithPositions(role, op));
+    }
     return absl::OkStatus();
   }
 

@@ -2,12 +2,11 @@
 
 #include <string>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/text_format.h"
+#include "graft/ir/source_text.h"
 
 namespace graft {
 namespace {
@@ -29,14 +28,12 @@ class FirstError : public google::protobuf::io::ErrorCollector {
 
 absl::Status ParseTextProto(absl::string_view text,
                             google::protobuf::Message& message) {
-  if (absl::StartsWith(text, "\xFF\xFE") ||
-      absl::StartsWith(text, "\xFE\xFF")) {
+  if (IsUtf16(text)) {
     return absl::InvalidArgumentError("the text is UTF-16; save it as UTF-8");
   }
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");  // A byte order mark.
   // To the parser only a line feed ends a comment.
-  const std::string lines =
-      absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}});
+  const std::string lines = absl::StrReplaceAll(WithoutByteOrderMark(text),
+                                                {{"\r\n", "\n"}, {"\r", "\n"}});
   FirstError errors;
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);

@@ -27,7 +27,7 @@ bool SourceAsksForMode(const Node& call) {
 // A BatchNorm module has a counter, and adds to it in train mode.
 bool KeepsCount(const Node& norm) {
   const auto adds = [](const Use& use) {
-    return absl::StripSuffix(use.user->op(), "_") == "aten.add";
+    return FunctionalName(use.user->op()) == "aten.add";
   };
   return absl::c_any_of(
       norm.parent()->graph().NodesWithTarget(CounterOf(norm)),

@@ -55,7 +55,7 @@ constexpr auto kOperators = std::to_array<ModalOperator>({
 
 const ModalOperator* FindModalOperator(const Node& node) {
   if (node.schema() == nullptr) return nullptr;
-  const absl::string_view op = absl::StripSuffix(node.op(), "_");
+  const absl::string_view op = FunctionalName(node.op());
   const auto* const found = absl::c_find_if(
       kOperators, [&](const ModalOperator& modal) { return modal.op == op; });
   if (found == kOperators.end()) return nullptr;

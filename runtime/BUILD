@@ -6,10 +6,14 @@ graft_cc_library(
     name = "interpreter",
     srcs = ["interpreter.cc"],
     hdrs = ["interpreter.h"],
-    deps = [
+    implementation_deps = [
         ":node_call",
+        "//ir:status",
+    ],
+    deps = [
         "//ir:verifier",
         "//model",
+        "//model:constants",
         "//third_party:libtorch",
     ],
 )
@@ -22,10 +26,15 @@ graft_cc_library(
         "jitter.h",
     ],
     hdrs = ["agreement.h"],
+    implementation_deps = [
+        "//ir:status",
+        "//model:exceptions",
+    ],
     deps = [
         ":interpreter",
         "//ir:effects",
         "//model",
+        "//model:constants",
         "//third_party:libtorch",
     ],
 )
@@ -42,7 +51,11 @@ graft_cc_library(
     hdrs = ["node_call.h"],
     visibility = ["//:project"],
     deps = [
+        "//ir:graph",
+        "//ir:status",
         "//model",
+        "//model:constants",
+        "//model:exceptions",
         "//model:libtorch_operator",
         "//model:python_number",
         "//runtime/kernels:parallel",
@@ -61,7 +74,9 @@ graft_cc_test(
         ":agreement",
         ":interpreter",
         "//ir:core_schemas_text",
+        "//ir:status",
         "//ir:text",
+        "//model:constants",
         "//model:dispatcher_schemas",
         "//third_party:libtorch",
     ],

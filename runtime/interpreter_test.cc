@@ -68,8 +68,7 @@ TEST(Schemas, TheBuiltInOnesAreTheDispatchers) {
     const Schema& ours = *CoreSchemas().Find(named.target);
     const Schema* theirs = DispatcherSchemas().Find(named.target);
     ASSERT_NE(theirs, nullptr);
-    EXPECT_EQ(ours.random, theirs->random);
-    EXPECT_EQ(ours.unannotated_effects, theirs->unannotated_effects);
+    EXPECT_TRUE(ours.traits == theirs->traits);
     ASSERT_EQ(ours.parameters.size(), theirs->parameters.size());
     for (size_t i = 0; i < ours.parameters.size(); ++i) {
       const auto fields = [](const Schema::Slot& slot) {

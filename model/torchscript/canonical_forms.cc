@@ -66,7 +66,7 @@ bool IsArithmeticByNumber(const NodeSpec& call) {
       !absl::ConsumeSuffix(&op, ".Scalar_mode")) {
     return false;
   }
-  absl::ConsumeSuffix(&op, "_");
+  op = FunctionalName(op);
   return (op == "aten.add" || op == "aten.sub" || op == "aten.mul" ||
           op == "aten.div") &&
          call.args[1].AsNumber();

@@ -1,0 +1,35 @@
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
+
+package(default_visibility = ["//:project"])
+
+graft_cc_library(
+    name = "channel_map",
+    srcs = ["channel_map.cc"],
+    hdrs = ["channel_map.h"],
+    deps = ["//third_party:libtorch"],
+)
+
+graft_cc_library(
+    name = "encoded_weight",
+    srcs = ["encoded_weight.cc"],
+    hdrs = ["encoded_weight.h"],
+    deps = [
+        "//ir:builder",
+        "//model:constants",
+        "//ops:encoding",
+        "//ops:quantization",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "weights_test",
+    srcs = ["weights_test.cc"],
+    deps = [
+        ":channel_map",
+        ":encoded_weight",
+        "//ir:effects",
+        "//model:constants",
+        "//third_party:libtorch",
+    ],
+)
