@@ -33,7 +33,10 @@ graft_cc_library(
         "quantization-inl.h",
         "vector-inl.h",
     ],
-    deps = [":simd_targets"],
+    deps = [
+        ":simd_targets",
+        "//third_party:highway",
+    ],
 )
 
 graft_cc_library(
@@ -41,7 +44,10 @@ graft_cc_library(
     srcs = ["dot_products.cc"],
     hdrs = ["dot_products.h"],
     copts = _OPTIMIZED,
-    deps = [":simd_targets"],
+    deps = [
+        ":simd_targets",
+        "//third_party:highway",
+    ],
 )
 
 # The steps that kernels are made of.
@@ -64,6 +70,7 @@ graft_cc_library(
     deps = [
         ":parallel",
         ":vectors",
+        "//third_party:highway",
     ],
 )
 
@@ -96,7 +103,9 @@ graft_cc_library(
         ":dot_products",
         ":parallel",
         ":steps",
+        ":steps_private_headers",
         ":vectors",
+        "//third_party:highway",
     ],
 )
 
@@ -114,6 +123,8 @@ graft_cc_test(
         ":dot_products",
         ":kernels",
         ":simd_targets",
+        ":vectors",
+        "//third_party:highway",
         "//third_party:libtorch",
     ],
 )

@@ -3,8 +3,11 @@
 #ifndef GRAFT_RUNTIME_KERNELS_OPERANDS_H_
 #define GRAFT_RUNTIME_KERNELS_OPERANDS_H_
 
+#include <array>
 #include <cstdint>
 #include <limits>
+#include <string_view>
+#include <utility>
 
 namespace graft::kernels {
 
@@ -109,6 +112,16 @@ struct Activation {
   float max = std::numeric_limits<float>::infinity();
   float slope = 0;
 };
+
+// The activations without parameters, by their names in ATen.
+inline constexpr auto kPlainActivations =
+    std::to_array<std::pair<std::string_view, Activation::Kind>>({
+        {"hardsigmoid", Activation::Kind::kHardsigmoid},
+        {"hardswish", Activation::Kind::kHardswish},
+        {"sigmoid", Activation::Kind::kSigmoid},
+        {"silu", Activation::Kind::kSilu},
+        {"tanh", Activation::Kind::kTanh},
+    });
 
 // What becomes of a kernel's result: output = activation(result + residual).
 struct Epilogue {

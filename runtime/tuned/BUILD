@@ -4,8 +4,8 @@ graft_cc_library(
     name = "options",
     srcs = ["options.cc"],
     hdrs = ["options.h"],
+    implementation_deps = ["//runtime/kernels:dot_products"],
     visibility = ["//visibility:public"],
-    deps = ["//runtime/kernels:dot_products"],
 )
 
 graft_cc_library(
@@ -25,13 +25,8 @@ graft_cc_library(
         "recorder.h",
     ],
     hdrs = ["engine.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        ":options",
-        ":plan",
+    implementation_deps = [
         "//ir:status",
-        "//model",
-        "//model:constants",
         "//model:exceptions",
         "//runtime:node_call",
         "//runtime/tuned/dataflow:passes",
@@ -39,10 +34,18 @@ graft_cc_library(
         "//runtime/tuned/lowering:precision",
         "//runtime/tuned/lowering:program",
         "//runtime/tuned/lowering:weight_cache",
+        "//runtime/tuned/operators",
         "//runtime/tuned/tracing:method_facts",
-        "//runtime/tuned/tracing:operators",
+        "//runtime/tuned/tracing:node_facts",
         "//runtime/tuned/tracing:tensors",
         "//runtime/tuned/tracing:tracer",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":options",
+        ":plan",
+        "//model",
+        "//model:constants",
         "//third_party:libtorch",
     ],
 )

@@ -15,11 +15,11 @@
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
 #include "graft/runtime/node_call.h"
-#include "graft/runtime/tuned/lowering/lower_fallback.h"
+#include "graft/runtime/tuned/operators/fallback.h"
 #include "graft/runtime/tuned/plan_cache.h"
 #include "graft/runtime/tuned/recorder.h"
 #include "graft/runtime/tuned/tracing/method_facts.h"
-#include "graft/runtime/tuned/tracing/operators.h"
+#include "graft/runtime/tuned/tracing/node_facts.h"
 
 namespace graft {
 namespace tuned {
@@ -142,7 +142,8 @@ class Execution {
         operands, results, [&](const Block& block, Stack& stack) {
           return RunBlock(block, stack);
         }));
-    if (recorder_ != nullptr && node.blocks().empty() && !IsViewOrQuery(node) &&
+    if (recorder_ != nullptr && node.blocks().empty() &&
+        !node.Has(Trait::kViewOrQuery) &&
         absl::c_any_of(results, std::mem_fn(&c10::IValue::isTensor))) {
       recorder_->Charge(recorder_->Add(&node, [&] {
         return DescribeFallback(

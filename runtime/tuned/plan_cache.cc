@@ -11,10 +11,10 @@
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
 #include "graft/runtime/tuned/dataflow/fusion.h"
-#include "graft/runtime/tuned/dataflow/integers.h"
 #include "graft/runtime/tuned/dataflow/narrowing.h"
 #include "graft/runtime/tuned/lowering/lower.h"
 #include "graft/runtime/tuned/lowering/precision.h"
+#include "graft/runtime/tuned/operators/integers.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {

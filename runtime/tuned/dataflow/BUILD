@@ -18,12 +18,10 @@ graft_cc_library(
     name = "dataflow",
     srcs = [
         "dataflow.cc",
-        "weight.cc",
     ],
     hdrs = [
         "dataflow.h",
         "usage.h",
-        "weight.h",
     ],
     deps = [
         ":arithmetic",
@@ -32,6 +30,7 @@ graft_cc_library(
         "//runtime:node_call",
         "//runtime/kernels:vectors",
         "//third_party:libtorch",
+        "//weights:encoded_weight",
     ],
 )
 
@@ -39,12 +38,10 @@ graft_cc_library(
     name = "passes",
     srcs = [
         "fusion.cc",
-        "integers.cc",
         "narrowing.cc",
     ],
     hdrs = [
         "fusion.h",
-        "integers.h",
         "narrowing.h",
     ],
     deps = [

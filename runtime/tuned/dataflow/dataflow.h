@@ -8,17 +8,19 @@
 #include <ATen/core/ivalue.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "graft/ir/node.h"
 #include "graft/runtime/kernels/operands.h"
 #include "graft/runtime/node_call.h"
 #include "graft/runtime/tuned/dataflow/arithmetic.h"
 #include "graft/runtime/tuned/dataflow/geometry.h"
-#include "graft/runtime/tuned/dataflow/weight.h"
+#include "graft/weights/encoded_weight.h"
 
 namespace graft::tuned {
 
@@ -55,7 +57,8 @@ struct Layer {
     return rank - 1 - static_cast<int64_t>(slides.size());
   }
 
-  Weight weight = {};  // Laid out as for aten.convolution or aten.linear.
+  EncodedWeight weight =
+      {};  // Laid out as for aten.convolution or aten.linear.
   // Each is empty or has one entry for each output channel. The result is
   // multiplied by the first before the second is added.
   std::vector<float> factors = {};
@@ -85,39 +88,8 @@ struct Pointwise {};
 // Input 0 with its elements in other places.
 struct Copy {};
 
-// The product of two batches of matrices.
-struct BatchedMatmul {};
-
-// Over the last `axes` axes of input 0, before which are the channels.
-struct Pooling {
-  int64_t axes = 2;
-  PoolingWindows windows = {};
-};
-
-// Over the last `columns` elements.
-struct LayerNorm {
-  int64_t columns = 0;
-  float epsilon = 0;
-  std::optional<int> weight_input = {};
-  std::optional<int> bias_input = {};
-};
-
-// The inputs are query, key, value and, optionally, a mask.
-struct Attention {
-  float scale = 1;
-  bool causal = false;
-};
-
 struct Concat {
   int64_t axis = 0;
-};
-
-// choose_qparams. Its outputs are the scale, a double, and the zero point, an
-// int64.
-struct RangeChoice {
-  int32_t min = 0;
-  int32_t max = 0;
-  float smallest_scale = 0;
 };
 
 // A node that LibTorch runs.
@@ -131,6 +103,32 @@ struct Fallback {
   std::string reason = {};
 };
 
+class Lowering;
+struct Operation;
+
+// Any other operation. Fusion does not look into it, so its family's file under
+// operators/ is all that knows it.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Adds its steps. A failure sends its node to LibTorch.
+  virtual absl::Status Lower(Lowering& lowering) const = 0;
+
+  // The inputs that have `axis` of the result, if the operation can do without
+  // some indices along that; else none.
+  virtual std::vector<int> InputsAlong(const Operation& /*operation*/,
+                                       const Geometry& /*result*/,
+                                       int64_t /*axis*/) const {
+    return {};
+  }
+  // It can read 8-bit integers, and round its result to them.
+  virtual bool TakesIntegers() const { return false; }
+  // Its result has elements of input 0, so it is all one which of the two is
+  // rounded.
+  virtual bool OnlyPicks() const { return false; }
+};
+
 struct Operation {
   template <typename T>
   T* As() {
@@ -140,13 +138,23 @@ struct Operation {
   const T* As() const {
     return std::get_if<T>(&what);
   }
+  // Null for the kinds that fusion knows.
+  const Kernel* kernel() const {
+    const auto* held = As<std::shared_ptr<const Kernel>>();
+    return held == nullptr ? nullptr : held->get();
+  }
+  bool TakesIntegers() const {
+    return As<Pointwise>() != nullptr || As<Layer>() != nullptr ||
+           As<Concat>() != nullptr ||
+           (kernel() != nullptr && kernel()->TakesIntegers());
+  }
   int AddInput(Operand operand) {
     inputs.push_back(std::move(operand));
     return static_cast<int>(inputs.size()) - 1;
   }
 
-  std::variant<Pointwise, Copy, Layer, BatchedMatmul, Pooling, LayerNorm,
-               Attention, Concat, RangeChoice, Fallback>
+  std::variant<Pointwise, Copy, Layer, Concat, Fallback,
+               std::shared_ptr<const Kernel>>
       what = {};
   std::vector<Operand> inputs = {};
   std::vector<int> outputs = {};  // Arrays.

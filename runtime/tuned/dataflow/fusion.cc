@@ -124,11 +124,8 @@ std::optional<Join> Joined(const Dataflow& dataflow, const Usage& usage,
       !SeesWholeResult(dataflow, *producer, link)) {
     return std::nullopt;
   }
-  if (producer->As<Pointwise>() == nullptr &&
-      producer->As<Layer>() == nullptr && producer->As<Pooling>() == nullptr &&
-      producer->As<Concat>() == nullptr) {
-    return std::nullopt;
-  }
+  // Whatever can round its result can at least take in a quantize.
+  if (!producer->TakesIntegers()) return std::nullopt;
   Operation joined{.what = producer->what,
                    .inputs = producer->inputs,
                    .outputs = consumer.outputs,

@@ -19,15 +19,8 @@ std::vector<int> InputsAlong(const Operation& operation, const Geometry& result,
   }
   if (const auto* layer = operation.As<Layer>()) {
     if (layer->slides.empty() && axis + 1 < result.rank()) return {0};
-  } else if (const auto* norm = operation.As<LayerNorm>()) {
-    if (result.sizes.back() == norm->columns && axis + 1 < result.rank()) {
-      return {0};
-    }
-  } else if (const auto* attention = operation.As<Attention>()) {
-    // The queries, and their rows of the mask.
-    if (axis == 2 && !attention->causal) {
-      return count > 3 ? std::vector{0, 3} : std::vector{0};
-    }
+  } else if (const Kernel* kernel = operation.kernel()) {
+    return kernel->InputsAlong(operation, result, axis);
   }
   return {};
 }

@@ -55,6 +55,7 @@ graft_cc_library(
         ":weight_cache",
         "//runtime/kernels",
         "//runtime/kernels:dot_products",
+        "//runtime/kernels:vectors",
         "//runtime/tuned:options",
         "//runtime/tuned/dataflow",
         "//runtime/tuned/simd",
@@ -74,36 +75,40 @@ graft_cc_library(
 )
 
 graft_cc_library(
-    name = "lower",
+    name = "lowering",
     srcs = [
-        "lower.cc",
-        "lower_fallback.cc",
-        "lower_layer.cc",
-        "lower_layer.h",
+        "lowering.cc",
         "program_builder.cc",
     ],
     hdrs = [
-        "lower.h",
-        "lower_fallback.h",
+        "lowering.h",
         "program_builder.h",
     ],
     deps = [
-        ":layer_kernel",
-        ":onednn",
         ":program",
         ":weight_cache",
         "//ir:layers",
-        "//ir:status",
         "//model:constants",
-        "//model:exceptions",
-        "//runtime/kernels",
-        "//runtime/kernels:steps",
         "//runtime/tuned:options",
         "//runtime/tuned:plan",
         "//runtime/tuned/dataflow",
         "//runtime/tuned/simd",
-        "//runtime/tuned/tracing:operators",
-        "//runtime/tuned/tracing:tensors",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "lower",
+    srcs = ["lower.cc"],
+    hdrs = ["lower.h"],
+    deps = [
+        ":lowering",
+        ":program",
+        ":weight_cache",
+        "//model:exceptions",
+        "//runtime/tuned:options",
+        "//runtime/tuned/dataflow",
+        "//runtime/tuned/operators",
         "//runtime/tuned/tracing:tracer",
         "//third_party:libtorch",
     ],

@@ -8,9 +8,8 @@
 namespace graft::tuned {
 namespace {
 
-bool IsMaximum(const Operation& operation) {
-  const auto* pooling = operation.As<Pooling>();
-  return pooling != nullptr && pooling->windows.maximum;
+bool OnlyPicks(const Operation& operation) {
+  return operation.kernel() != nullptr && operation.kernel()->OnlyPicks();
 }
 
 // Whether rounding its first input beforehand would change nothing.
@@ -18,7 +17,7 @@ bool RoundsItsSource(const Dataflow& dataflow, const Operation& operation) {
   if (const auto* layer = operation.As<Layer>()) {
     return layer->bfloat16 && !layer->gate_input;
   }
-  return IsMaximum(operation) &&
+  return OnlyPicks(operation) &&
          dataflow.arrays[operation.outputs.front()].dtype == at::kBFloat16;
 }
 
@@ -35,7 +34,7 @@ void UseBfloat16(Dataflow& dataflow, bool allow_winograd) {
       layer->bfloat16 =
           GainsByBfloat16(*layer, operation.inputs.front(), allow_winograd);
     }
-    if ((layer != nullptr || IsMaximum(operation)) &&
+    if ((layer != nullptr || OnlyPicks(operation)) &&
         !needs_floats[operation.outputs.front()]) {
       dataflow.arrays[operation.outputs.front()].dtype = at::kBFloat16;
     }

@@ -24,5 +24,6 @@ graft_cc_library(
         "//runtime/kernels:vectors",
         "//runtime/tuned/dataflow:arithmetic",
         "//runtime/tuned/dataflow:geometry",
+        "//third_party:highway",
     ],
 )

@@ -16,6 +16,7 @@ graft_cc_test(
     ],
     linkopts = ["-pthread"],
     deps = [
+        "//ir:status",
         "//ir:text",
         "//model",
         "//model:constants",
@@ -28,6 +29,7 @@ graft_cc_test(
         "//runtime/tuned/dataflow",
         "//runtime/tuned/lowering:file_pages",
         "//runtime/tuned/lowering:onednn",
+        "//third_party:highway",
         "//third_party:libtorch",
         "//third_party:openmp",
     ],

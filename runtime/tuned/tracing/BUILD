@@ -3,13 +3,17 @@ load("//bazel:rules.bzl", "graft_cc_library")
 package(default_visibility = ["//runtime/tuned:__subpackages__"])
 
 graft_cc_library(
-    name = "operators",
-    srcs = ["operators.cc"],
-    hdrs = ["operators.h"],
+    name = "node_facts",
+    srcs = ["node_facts.cc"],
+    hdrs = ["node_facts.h"],
     deps = [
         "//ir:effects",
         "//ir:graph",
         "//model:autocast",
+        "//ops:attention",
+        "//ops:batch_norm",
+        "//ops:quantization",
+        "//ops:weighted_layer",
     ],
 )
 
@@ -29,14 +33,36 @@ graft_cc_library(
     ],
     hdrs = ["method_facts.h"],
     deps = [
-        ":operators",
+        ":node_facts",
         "//ir:effects",
         "//ir:graph",
         "//ir:status",
         "//model",
         "//model:autocast",
         "//model:constants",
+        "//ops:batch_norm",
         "//runtime:node_call",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "call",
+    srcs = [
+        "call.cc",
+        "storages.cc",
+    ],
+    hdrs = [
+        "call.h",
+        "storages.h",
+    ],
+    deps = [
+        ":tensors",
+        "//ir:graph",
+        "//model:constants",
+        "//ops:attention",
+        "//ops:batch_norm",
+        "//runtime/tuned/dataflow",
         "//third_party:libtorch",
     ],
 )
@@ -44,29 +70,23 @@ graft_cc_library(
 graft_cc_library(
     name = "tracer",
     srcs = [
-        "call.cc",
-        "call.h",
-        "layers.cc",
-        "layers.h",
-        "recognize.cc",
-        "recognize.h",
-        "recognize_pointwise.cc",
         "stand_ins.cc",
         "stand_ins.h",
-        "storages.cc",
-        "storages.h",
         "tracer.cc",
     ],
     hdrs = ["tracer.h"],
     deps = [
+        ":call",
         ":method_facts",
-        ":operators",
+        ":node_facts",
         ":tensors",
+        "//ir:effects",
         "//ir:graph",
         "//ir:status",
-        "//model:constants",
         "//model:exceptions",
+        "//ops:quantization",
         "//runtime/tuned/dataflow",
+        "//runtime/tuned/operators",
         "//third_party:libtorch",
     ],
 )

@@ -2,10 +2,14 @@
 
 #include <ATen/core/jit_type.h>
 
+#include <optional>
+
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "graft/model/constants.h"
-#include "graft/runtime/tuned/tracing/operators.h"
+#include "graft/ops/attention.h"
+#include "graft/ops/batch_norm.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
@@ -13,7 +17,7 @@ namespace graft::tuned {
 Call::Call(const Node& node, absl::Span<const c10::IValue> operands,
            Storages& storages)
     : node_(node),
-      name_(BaseName(node)),
+      name_(absl::StripPrefix(FunctionalName(node.op()), "aten.")),
       operands_(operands),
       storages_(storages) {}
 
@@ -36,8 +40,8 @@ c10::IValue Call::arg(absl::string_view name) const {
 
 c10::IValue Call::arg(size_t index) const { return Evaluate(node_.arg(index)); }
 
-bool Call::Flag(absl::string_view name) const {
-  return Number(name).value_or(0) != 0;
+bool Call::Flag(const Argument& argument) const {
+  return Number(argument, "flag").value_or(0) != 0;
 }
 
 absl::StatusOr<Operand> Call::Floats(const c10::IValue& value) const {
@@ -48,8 +52,9 @@ absl::StatusOr<Operand> Call::Floats(const c10::IValue& value) const {
   return storages_.OperandOf(value.toTensor());
 }
 
-absl::StatusOr<at::Tensor> Call::ConstantFloats(absl::string_view name) const {
-  const c10::IValue value = arg(name);
+absl::StatusOr<at::Tensor> Call::ConstantFloats(const Argument& argument,
+                                                absl::string_view name) const {
+  const c10::IValue value = Evaluate(argument);
   if (!value.isTensor() || !storages_.IsStatic(value.toTensor())) {
     return Decline(absl::StrCat("its ", name, " is not constant"));
   }
@@ -59,8 +64,9 @@ absl::StatusOr<at::Tensor> Call::ConstantFloats(absl::string_view name) const {
   return value.toTensor();
 }
 
-absl::StatusOr<double> Call::Number(absl::string_view name) const {
-  const c10::IValue value = arg(name);
+absl::StatusOr<double> Call::Number(const Argument& argument,
+                                    absl::string_view name) const {
+  const c10::IValue value = Evaluate(argument);
   if (value.isDouble() || value.isInt() || value.isBool()) {
     return value.toScalar().toDouble();
   }
@@ -94,18 +100,18 @@ absl::StatusOr<Dims> Call::Ints(absl::string_view name, int64_t length,
 }
 
 bool Call::IsReplayable() const {
-  if (name_.ends_with("dropout")) return !Flag("train");
-  if (name_ == "scaled_dot_product_attention") return !Flag("dropout_p");
-  if (name_ == "batch_norm" || name_ == "native_batch_norm") {
-    return !Flag("training") || !(has("running_mean") || has("running_var"));
+  if (node_.Has(Trait::kDropout)) return !Flag(node_.arg("train"));
+  if (const std::optional<Attention> attention = AsAttention(node_))
+    return !Flag(attention->dropout);
+  if (const std::optional<BatchNorm> norm = AsBatchNorm(node_)) {
+    return !Flag(norm->training) ||
+           (Evaluate(norm->mean).isNone() && Evaluate(norm->variance).isNone());
   }
-  if (name_ == "where") return node_.args().size() > 1;
-  if (name_ == "narrow") return !arg("start").isTensor();
   // Whether two inputs are one tensor is no part of a signature.
-  if (name_ == "__is__" || name_ == "__isnot__") {
+  if (node_.Has(Trait::kComparesIdentity)) {
     return arg(size_t{0}).isNone() || arg(1).isNone();
   }
-  if (name_ == "index") {
+  if (node_.op() == "aten.index") {
     return absl::c_none_of(
         TensorsIn({arg("indices")}), [&](const at::Tensor& index) {
           // A mask, or a number that may be taken for a plain integer.

@@ -32,21 +32,30 @@ class Call {
        Storages& storages);
 
   const Node& node() const { return node_; }
-  absl::string_view name() const { return name_; }  // See BaseName().
+  // "relu" for aten.relu_.default; an operator of another library keeps its
+  // namespace.
+  absl::string_view name() const { return name_; }
   Storages& storages() const { return storages_; }
 
+  // `argument` is one of the node's.
+  c10::IValue Evaluate(const Argument& argument) const;
   c10::IValue arg(absl::string_view name) const;
   c10::IValue arg(size_t index) const;
   bool has(absl::string_view name) const { return !arg(name).isNone(); }
-  bool Flag(absl::string_view name) const;
+  bool Flag(const Argument& argument) const;
 
   // These decline an argument of any other kind.
   // A float32 tensor that is not empty.
   absl::StatusOr<Operand> Floats(const c10::IValue& value) const;
   // A float32 tensor that is the same on every call.
-  absl::StatusOr<at::Tensor> ConstantFloats(absl::string_view name) const;
+  absl::StatusOr<at::Tensor> ConstantFloats(const Argument& argument,
+                                            absl::string_view name) const;
   // A real number, or a constant tensor without axes.
-  absl::StatusOr<double> Number(absl::string_view name) const;
+  absl::StatusOr<double> Number(const Argument& argument,
+                                absl::string_view name) const;
+  absl::StatusOr<double> Number(absl::string_view name) const {
+    return Number(node_.arg(name), name);
+  }
   // `length` integers, for all of which one may stand; `absent` for None or [].
   absl::StatusOr<Dims> Ints(absl::string_view name, int64_t length,
                             const Dims& absent = {}) const;
@@ -56,8 +65,6 @@ class Call {
   bool IsReplayable() const;
 
  private:
-  c10::IValue Evaluate(const Argument& argument) const;
-
   const Node& node_;
   absl::string_view name_;
   absl::Span<const c10::IValue> operands_;

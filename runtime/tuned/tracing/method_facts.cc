@@ -12,7 +12,7 @@
 #include "graft/ir/status.h"
 #include "graft/model/autocast.h"
 #include "graft/model/constants.h"
-#include "graft/runtime/tuned/tracing/operators.h"
+#include "graft/runtime/tuned/tracing/node_facts.h"
 #include "graft/runtime/tuned/tracing/written_state.h"
 
 namespace graft::tuned {
@@ -40,12 +40,10 @@ bool GivesVaryingNumbers(const Node& node) {
     return node.parent()->owner() != nullptr ||
            node.result()->type().kind == Type::Kind::kFloat;
   }
-  const absl::string_view name = BaseName(node);
-  return name == "item" || name == "_local_scalar_dense" ||
-         ((name.starts_with("Float") || name == "ScalarImplicit") &&
-          absl::c_any_of(node.operands(), [](const Value* read) {
-            return read->type().is_tensor();
-          }));
+  return node.Has(Trait::kReadsNumber) &&
+         absl::c_any_of(node.operands(), [](const Value* read) {
+           return !IsKnownToBeNoTensor(*read);
+         });
 }
 
 }  // namespace

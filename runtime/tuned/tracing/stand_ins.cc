@@ -8,26 +8,25 @@
 
 #include <cstddef>
 
-#include "absl/algorithm/container.h"
+#include "graft/ir/effects.h"
+#include "graft/ops/quantization.h"
+#include "graft/runtime/tuned/tracing/node_facts.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
 namespace {
 
-constexpr absl::string_view kUnary[] = {
-    "gelu",
-    "hardsigmoid",
-    "hardswish",
-    "hardtanh",
-    "leaky_relu",
-    "quantized_decomposed.dequantize_per_tensor",
-    "quantized_decomposed.quantize_per_tensor",
-    "relu",
-    "relu6",
-    "sigmoid",
-    "silu",
-    "tanh",
-};
+// True if the result has the strides of its one tensor, and new memory unless
+// it works in place.
+bool MapsElements(const Node& node) {
+  const std::optional<Coding> coding =
+      IsQuantize(node) ? AsQuantize(node) : AsDequantize(node);
+  if (coding)
+    return coding->encoding.granularity == Encoding::Granularity::kTensor &&
+           !coding->encoding.is_float();
+  return node.Has(Trait::kPointwise) && !node.Has(Trait::kConverts) &&
+         (IsInPlace(node) || EffectsOf(node).aliases.empty());
+}
 
 }  // namespace
 
@@ -46,8 +45,8 @@ at::Tensor LazyZeros(at::IntArrayRef sizes, at::ScalarType dtype) {
 
 std::optional<std::vector<c10::IValue>> OperandsOfOneElement(
     const Call& call, const std::vector<c10::IValue>& operands) {
-  if (!absl::c_linear_search(kUnary, call.name()) ||
-      TensorsIn(operands).size() != 1 || !operands.front().isTensor()) {
+  if (!MapsElements(call.node()) || TensorsIn(operands).size() != 1 ||
+      !operands.front().isTensor()) {
     return std::nullopt;
   }
   const at::Tensor& source = operands.front().toTensor();

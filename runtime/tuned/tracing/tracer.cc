@@ -8,10 +8,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
+#include "graft/runtime/tuned/operators/layers.h"
+#include "graft/runtime/tuned/operators/registry.h"
 #include "graft/runtime/tuned/tracing/call.h"
-#include "graft/runtime/tuned/tracing/layers.h"
-#include "graft/runtime/tuned/tracing/operators.h"
-#include "graft/runtime/tuned/tracing/recognize.h"
+#include "graft/runtime/tuned/tracing/node_facts.h"
 #include "graft/runtime/tuned/tracing/stand_ins.h"
 #include "graft/runtime/tuned/tracing/storages.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
@@ -220,7 +220,7 @@ class Tracer {
         IsInPlace(node) ? replayable && call.arg(size_t{0}).isTensor() &&
                               storages_.IsWritableStatic(tensors.front())
                         : replayable || IsFunction(node);
-    if (IsFill(node) || (is_static && may_evaluate)) {
+    if (node.Has(Trait::kFill) || (is_static && may_evaluate)) {
       ABSL_ASSIGN_OR_RETURN(Stack results, RunOnLibTorch(node, operands));
       for (const at::Tensor& tensor : TensorsIn(results)) {
         if (!SharesStorage(tensor, tensors)) storages_.AddStatic(tensor);
@@ -233,7 +233,7 @@ class Tracer {
   }
 
   absl::StatusOr<Stack> TraceLayer(const Node& node, const Value& weight) {
-    const std::optional<Weight> narrow =
+    const std::optional<EncodedWeight> narrow =
         facts_.IsConstant(weight) ? NarrowWeight(facts_, weight) : std::nullopt;
     ABSL_ASSIGN_OR_RETURN(Stack operands,
                           ReadOperands(node, narrow ? &weight : nullptr));
@@ -266,7 +266,7 @@ class Tracer {
   absl::StatusOr<Stack> TraceOperation(const Call& call, const Stack& operands,
                                        std::string reason) {
     const Node& node = call.node();
-    const bool writes = IsInPlace(node) && !call.name().ends_with("dropout");
+    const bool writes = IsInPlace(node) && !node.Has(Trait::kDropout);
     if (writes) {
       const c10::IValue target = call.arg(size_t{0});
       if (!target.isTensor() ||
@@ -276,7 +276,8 @@ class Tracer {
       }
     }
     ABSL_ASSIGN_OR_RETURN(Stack results, StandInResults(call, operands));
-    if (!IsViewOrQuery(node) && !absl::c_all_of(results, HoldsOnlyTensors)) {
+    if (!node.Has(Trait::kViewOrQuery) &&
+        !absl::c_all_of(results, HoldsOnlyTensors)) {
       return Stop();
     }
     const std::vector<at::Tensor> read = TensorsIn(operands);

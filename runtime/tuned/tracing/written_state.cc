@@ -5,6 +5,7 @@
 
 #include "absl/algorithm/container.h"
 #include "graft/model/constants.h"
+#include "graft/ops/batch_norm.h"
 
 namespace graft::tuned {
 namespace {
@@ -19,7 +20,7 @@ std::optional<bool> KnownFlag(const Argument& flag, int depth = 4) {
                                : std::nullopt;
   }
   const Node& branch = *value->node();
-  if (depth == 0 || branch.op() != "prim.If") return std::nullopt;
+  if (depth == 0 || !branch.Has(Trait::kBranch)) return std::nullopt;
   const std::optional<bool> taken = KnownFlag(branch.arg(size_t{0}), depth - 1);
   if (!taken) return std::nullopt;
   return KnownFlag(branch.blocks()[*taken ? 0 : 1]->results()[value->index()],
@@ -27,10 +28,8 @@ std::optional<bool> KnownFlag(const Argument& flag, int depth = 4) {
 }
 
 bool Writes(const Node& node, const Value* value) {
-  if (node.op() == "aten.batch_norm" &&
-      KnownFlag(node.arg("training")) == false) {
-    return false;
-  }
+  const std::optional<BatchNorm> norm = AsBatchNorm(node);
+  if (norm && KnownFlag(norm->training) == false) return false;
   return absl::c_linear_search(EffectsOf(node).writes, value);
 }
 

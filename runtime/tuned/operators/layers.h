@@ -1,7 +1,7 @@
 // Recognizes convolutions and matrix products with constant weights.
 
-#ifndef GRAFT_RUNTIME_TUNED_TRACING_LAYERS_H_
-#define GRAFT_RUNTIME_TUNED_TRACING_LAYERS_H_
+#ifndef GRAFT_RUNTIME_TUNED_OPERATORS_LAYERS_H_
+#define GRAFT_RUNTIME_TUNED_OPERATORS_LAYERS_H_
 
 #include <optional>
 
@@ -18,8 +18,8 @@ const Value* WeightOperand(const Node& node);
 
 // What `value`, a constant, is made of, if it is an 8- or 16-bit tensor turned
 // into float32. The floats themselves are never computed.
-std::optional<Weight> NarrowWeight(const MethodFacts& facts,
-                                   const Value& value);
+std::optional<EncodedWeight> NarrowWeight(const MethodFacts& facts,
+                                          const Value& value);
 
 struct LayerCall {
   Operation operation;
@@ -29,9 +29,9 @@ struct LayerCall {
 
 // `call` has a WeightOperand(), for which `narrow` may stand. It declines
 // whatever LibTorch would reject, so the call need not be run to check it.
-absl::StatusOr<LayerCall> RecognizeLayer(const Call& call,
-                                         const std::optional<Weight>& narrow);
+absl::StatusOr<LayerCall> RecognizeLayer(
+    const Call& call, const std::optional<EncodedWeight>& narrow);
 
 }  // namespace graft::tuned
 
-#endif  // GRAFT_RUNTIME_TUNED_TRACING_LAYERS_H_
+#endif  // GRAFT_RUNTIME_TUNED_OPERATORS_LAYERS_H_

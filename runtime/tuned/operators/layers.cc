@@ -1,13 +1,11 @@
-#include "graft/runtime/tuned/tracing/layers.h"
-
-#include <ATen/ops/scalar_tensor.h>
+#include "graft/runtime/tuned/operators/layers.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 #include "graft/ir/status.h"
-#include "graft/runtime/tuned/tracing/operators.h"
+#include "graft/ops/weighted_layer.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
@@ -15,15 +13,6 @@ namespace {
 
 // Far above any real stride or padding, and far below any overflow.
 constexpr int64_t kMaxSlide = 1 << 20;
-
-bool IsConvolution(absl::string_view name) {
-  return name.starts_with("conv") || name == "_convolution";
-}
-
-absl::string_view WeightName(absl::string_view name) {
-  if (name == "matmul") return "other";
-  return name == "mm" || name == "addmm" ? "mat2" : "weight";
-}
 
 std::optional<at::Tensor> ConstantOf(const MethodFacts& facts,
                                      const Argument& argument) {
@@ -35,74 +24,25 @@ std::optional<at::Tensor> ConstantOf(const MethodFacts& facts,
   return value->toTensor();
 }
 
-bool Is(const Argument& argument, DType dtype) {
-  return argument == Argument(dtype);
-}
-
-std::optional<Weight> PerChannelWeight(const MethodFacts& facts,
-                                       const Node& node, Weight weight) {
-  const int64_t rank = weight.values.dim();
-  const int64_t axis = node.arg("axis").AsInt().value_or(rank);
-  if (axis < 0 || axis >= rank) return std::nullopt;
-  Dims shape(rank, 1);
-  shape[axis] = weight.values.size(axis);
-  for (const auto& [name, part] :
-       {std::pair("scales", &weight.scales),
-        std::pair("zero_points", &weight.zero_points)}) {
-    if (node.arg(name).is_none()) continue;
-    const std::optional<at::Tensor> tensor = ConstantOf(facts, node.arg(name));
-    if (!tensor || tensor->numel() != shape[axis]) return std::nullopt;
-    *part = tensor->reshape(shape);
-  }
-  return weight;
-}
-
-std::optional<Weight> PerTensorWeight(const Node& node, Weight weight) {
-  const Dims shape(weight.values.dim(), 1);
-  const std::optional<double> scale = node.arg("scale").AsNumber();
-  const std::optional<double> zero_point = node.arg("zero_point").AsNumber();
-  if (!scale || !zero_point) return std::nullopt;
-  weight.scales = at::scalar_tensor(*scale, at::kFloat).reshape(shape);
-  weight.zero_points =
-      at::scalar_tensor(*zero_point, at::kFloat).reshape(shape);
-  return weight;
-}
-
-// The weight that `node` widens to float32.
-std::optional<Weight> WidenedBy(const MethodFacts& facts, const Node& node) {
-  const absl::string_view name = BaseName(node);
-  const bool per_channel =
-      name == "quantized_decomposed.dequantize_per_channel";
-  const bool dequantizes =
-      per_channel || name == "quantized_decomposed.dequantize_per_tensor";
-  const bool converts = name == "quantized_decomposed.convert_element_type";
-  if (!dequantizes && !converts) return std::nullopt;
-  const std::optional<at::Tensor> values =
-      ConstantOf(facts, node.arg(size_t{0}));
-  if (!values) return std::nullopt;
-  if (converts) {
-    if (!Is(node.arg("dtype"), DType::kFloat32)) return std::nullopt;
-    return Weight{.values = *values};
-  }
-  const Argument& result_dtype = node.arg("out_dtype");
-  if (!(result_dtype.is_none() || Is(result_dtype, DType::kFloat32)) ||
-      (values->scalar_type() != at::kChar &&
-       values->scalar_type() != at::kByte)) {
-    return std::nullopt;
-  }
-  return per_channel ? PerChannelWeight(facts, node, {.values = *values})
-                     : PerTensorWeight(node, {.values = *values});
+std::optional<EncodedWeight> WidenedBy(const MethodFacts& facts,
+                                       const Node& node) {
+  return ReadEncodedWeight(node, [&](const Argument& argument) {
+    return ConstantOf(facts, argument);
+  });
 }
 
 bool TransposesMatrix(const Node& node) {
-  return BaseName(node) == "t" || (BaseName(node) == "permute" &&
+  return node.op() == "aten.t" || (node.op() == "aten.permute" &&
                                    node.arg("dims") == Argument::Ints({1, 0}));
 }
 
-absl::Status ReadBias(const Call& call, absl::string_view name, Layer& layer) {
-  if (!call.has(name)) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(at::Tensor bias, call.ConstantFloats(name));
-  if (name == "self" && bias.dim() == 2) bias = bias.squeeze(0);
+absl::Status ReadBias(const Call& call, const WeightedLayer& view,
+                      Layer& layer) {
+  if (call.Evaluate(view.bias()).isNone()) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(at::Tensor bias,
+                        call.ConstantFloats(view.bias(), "bias"));
+  if (view.is(WeightedLayer::Kind::kMatrixProduct) && bias.dim() == 2)
+    bias = bias.squeeze(0);
   if (bias.dim() != 1 || bias.size(0) != layer.out_channels()) {
     return Decline("its bias is not one number for each output channel");
   }
@@ -151,23 +91,24 @@ bool IsPlainlyRowMajor(const at::Tensor& tensor) {
 }
 
 absl::StatusOr<LayerCall> RecognizeConvolution(const Call& call,
-                                               Weight weight) {
-  const c10::IValue input = call.arg("input");
+                                               const WeightedLayer& view,
+                                               EncodedWeight weight) {
+  const c10::IValue input = call.Evaluate(view.input());
   ABSL_ASSIGN_OR_RETURN(Operand source, call.Floats(input));
   const int64_t axes = weight.values.dim() - 2;
   const int64_t rank = source.geometry.rank();
   // conv2d and its kin name their axes, and take a single image too.
-  const bool names_axes = call.name().ends_with("d");
+  const bool names_axes = view.layout.weight_rank.has_value();
   if (axes < 1 || axes > 3 ||
-      (names_axes && call.name().end()[-2] != '0' + axes) ||
+      (names_axes && view.layout.weight_rank != axes + 2) ||
       (rank != axes + 2 && !(names_axes && rank == axes + 1))) {
     return Decline("its input and weight have the wrong ranks");
   }
   ABSL_ASSIGN_OR_RETURN(const Dims groups, call.Ints("groups", 1));
-  Layer layer{.weight = std::move(weight),
-              .groups = groups.front(),
-              .transposed = call.Flag("transposed") ||
-                            call.name().starts_with("conv_transpose")};
+  Layer layer{
+      .weight = std::move(weight),
+      .groups = groups.front(),
+      .transposed = view.is(WeightedLayer::Kind::kTransposedConvolution)};
   ABSL_RETURN_IF_ERROR(ReadSlides(call, layer));
   const at::Tensor& values = layer.weight.values;
   const int64_t channel_axis = layer.channel_axis(rank);
@@ -177,7 +118,7 @@ absl::StatusOr<LayerCall> RecognizeConvolution(const Call& call,
           (layer.transposed ? values.size(0) : values.size(1) * layer.groups)) {
     return Decline("its input and weight disagree on the channels");
   }
-  ABSL_RETURN_IF_ERROR(ReadBias(call, "bias", layer));
+  ABSL_RETURN_IF_ERROR(ReadBias(call, view, layer));
 
   sizes[channel_axis] = layer.out_channels();
   for (int64_t axis = 0; axis < axes; ++axis) {
@@ -201,26 +142,23 @@ absl::StatusOr<LayerCall> RecognizeConvolution(const Call& call,
 }
 
 absl::StatusOr<LayerCall> RecognizeLinear(const Call& call,
-                                          const Weight& weight) {
-  const bool linear = call.name() == "linear";
-  const bool addmm = call.name() == "addmm";
-  ABSL_ASSIGN_OR_RETURN(Operand source, call.Floats(call.arg(addmm ? 1U : 0U)));
+                                          const WeightedLayer& view,
+                                          const EncodedWeight& weight) {
+  ABSL_ASSIGN_OR_RETURN(Operand source,
+                        call.Floats(call.Evaluate(view.input())));
   Dims sizes = source.geometry.sizes;
   if (weight.values.dim() != 2 || sizes.empty() ||
-      (call.name().ends_with("mm") && sizes.size() != 2)) {
+      (view.layout.weight_rank && sizes.size() != 2)) {
     return Decline("its operands are not matrices");
   }
-  if (addmm && (call.Number("alpha").value_or(0) != 1 ||
-                call.Number("beta").value_or(0) != 1)) {
+  if (view.scales_product || view.scales_bias)
     return Decline("its alpha or beta is not 1");
-  }
-  Layer layer{.weight = linear ? weight : weight.Permuted({1, 0})};
+  Layer layer{.weight =
+                  view.output_axis() == 0 ? weight : weight.Permuted({1, 0})};
   if (sizes.back() != layer.weight.values.size(1)) {
     return Decline("its input and weight disagree on the features");
   }
-  if (linear || addmm) {
-    ABSL_RETURN_IF_ERROR(ReadBias(call, linear ? "bias" : "self", layer));
-  }
+  ABSL_RETURN_IF_ERROR(ReadBias(call, view, layer));
   sizes.back() = layer.out_channels();
   return LayerCall{
       .operation = {.what = std::move(layer), .inputs = {std::move(source)}},
@@ -230,32 +168,35 @@ absl::StatusOr<LayerCall> RecognizeLinear(const Call& call,
 }  // namespace
 
 const Value* WeightOperand(const Node& node) {
-  return IsHeavy(node) ? node.arg(WeightName(BaseName(node))).value() : nullptr;
+  const std::optional<WeightedLayer> view = AsWeightedLayer(node);
+  return view && (view->convolves() || view->is_linear())
+             ? view->weight().value()
+             : nullptr;
 }
 
-std::optional<Weight> NarrowWeight(const MethodFacts& facts,
-                                   const Value& value) {
+std::optional<EncodedWeight> NarrowWeight(const MethodFacts& facts,
+                                          const Value& value) {
   const Node& node = *value.node();
   if (!TransposesMatrix(node) || node.operands().size() != 1) {
     return WidenedBy(facts, node);
   }
-  const std::optional<Weight> weight =
+  const std::optional<EncodedWeight> weight =
       WidenedBy(facts, *node.operands().front()->node());
   if (!weight || weight->values.dim() != 2) return std::nullopt;
   return weight->Permuted({1, 0});
 }
 
-absl::StatusOr<LayerCall> RecognizeLayer(const Call& call,
-                                         const std::optional<Weight>& narrow) {
-  Weight weight = narrow.value_or(Weight());
+absl::StatusOr<LayerCall> RecognizeLayer(
+    const Call& call, const std::optional<EncodedWeight>& narrow) {
+  const WeightedLayer view = *AsWeightedLayer(call.node());
+  EncodedWeight weight = narrow.value_or(EncodedWeight());
   if (!narrow) {
     ABSL_ASSIGN_OR_RETURN(weight.values,
-                          call.ConstantFloats(WeightName(call.name())));
+                          call.ConstantFloats(view.weight(), "weight"));
   }
   if (weight.values.numel() == 0) return Decline("its weight is empty");
-  return IsConvolution(call.name())
-             ? RecognizeConvolution(call, std::move(weight))
-             : RecognizeLinear(call, weight);
+  return view.convolves() ? RecognizeConvolution(call, view, std::move(weight))
+                          : RecognizeLinear(call, view, weight);
 }
 
 }  // namespace graft::tuned

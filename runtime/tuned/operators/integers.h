@@ -1,5 +1,5 @@
-#ifndef GRAFT_RUNTIME_TUNED_DATAFLOW_INTEGERS_H_
-#define GRAFT_RUNTIME_TUNED_DATAFLOW_INTEGERS_H_
+#ifndef GRAFT_RUNTIME_TUNED_OPERATORS_INTEGERS_H_
+#define GRAFT_RUNTIME_TUNED_OPERATORS_INTEGERS_H_
 
 #include "graft/runtime/tuned/dataflow/dataflow.h"
 
@@ -12,4 +12,4 @@ void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere);
 
 }  // namespace graft::tuned
 
-#endif  // GRAFT_RUNTIME_TUNED_DATAFLOW_INTEGERS_H_
+#endif  // GRAFT_RUNTIME_TUNED_OPERATORS_INTEGERS_H_

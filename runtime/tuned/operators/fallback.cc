@@ -1,4 +1,4 @@
-#include "graft/runtime/tuned/lowering/lower_fallback.h"
+#include "graft/runtime/tuned/operators/fallback.h"
 
 #include <ATen/ops/from_blob.h>
 
@@ -6,9 +6,10 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
-#include "graft/runtime/tuned/tracing/operators.h"
+#include "graft/runtime/tuned/operators/families.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
@@ -56,6 +57,15 @@ struct FallbackStep {
   std::vector<Place> outputs = {};
 };
 
+// True if its kernel fails on some layouts of an operand of `rank`, so that
+// only the strides that the interpreter gives that will do.
+bool NeedsTracedStrides(const Node& node, int64_t rank) {
+  // These take channels-last for a batch of their own rank alone.
+  if (absl::StartsWith(node.op(), "aten.pixel_")) return rank != 4;
+  if (absl::StrContains(node.op(), "pool3d")) return rank != 5;
+  return node.op() == "aten.native_group_norm";
+}
+
 bool IsChannelsLast(const Place& place) {
   const Geometry& geometry = place.geometry;
   return geometry.rank() >= 4 && !geometry.IsContiguous() &&
@@ -71,8 +81,11 @@ PlanStep DescribeFallback(const Node& node, std::string reason) {
   return step;
 }
 
-void LowerFallback(const Operation& operation, ProgramBuilder& builder) {
-  FallbackStep step{operation.nodes.front(), *operation.As<Fallback>()};
+// It reads its inputs in whatever layout they are.
+absl::Status AddSteps(const Fallback& fallback, Lowering& lowering) {
+  const Operation& operation = lowering.operation();
+  ProgramBuilder& builder = lowering.builder();
+  FallbackStep step{operation.nodes.front(), fallback};
   for (const Operand& input : operation.inputs) {
     Place place = builder.Find(input);
     // LibTorch tells layouts apart by the strides of axes of size 1 too.
@@ -104,6 +117,7 @@ void LowerFallback(const Operation& operation, ProgramBuilder& builder) {
   }
   builder.Emit(DescribeFallback(*step.node, step.fallback.reason), step.inputs,
                step.outputs, step);
+  return absl::OkStatus();
 }
 
 }  // namespace graft::tuned

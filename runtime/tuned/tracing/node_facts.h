@@ -1,7 +1,8 @@
-// What may be assumed of an operator without running it.
+// What the tracer may assume of a node without running it, from its operator's
+// traits.
 
-#ifndef GRAFT_RUNTIME_TUNED_TRACING_OPERATORS_H_
-#define GRAFT_RUNTIME_TUNED_TRACING_OPERATORS_H_
+#ifndef GRAFT_RUNTIME_TUNED_TRACING_NODE_FACTS_H_
+#define GRAFT_RUNTIME_TUNED_TRACING_NODE_FACTS_H_
 
 #include <cstdint>
 
@@ -10,10 +11,6 @@
 
 namespace graft::tuned {
 
-// The operator without its overload, its "aten." and the underscore of an
-// in-place form: "relu" for aten.relu_.default, but "prim.If".
-absl::string_view BaseName(const Node& node);
-
 // True if its first argument is all that `node` writes.
 bool IsInPlace(const Node& node);
 
@@ -21,17 +18,6 @@ bool IsInPlace(const Node& node);
 // tensors that it makes: not their shapes, nor any other result. Dropout,
 // indexing and the like are listed too; see Call::IsReplayable().
 bool HasStaticShapes(const Node& node);
-
-// True if only the metadata of its tensors decide its results that are not
-// tensors.
-bool IsViewOrQuery(const Node& node);
-
-// True if its kernel fails on some layouts of an operand of `rank`, so that
-// only the strides that the interpreter gives that will do.
-bool NeedsTracedStrides(const Node& node, int64_t rank);
-
-// True for zeros_like() and its kin, which read no element.
-bool IsFill(const Node& node);
 
 // True if it does nothing but compute its results from its operands, or fail.
 bool IsFunction(const Node& node);
@@ -44,4 +30,4 @@ bool IsHeavy(const Node& node);
 
 }  // namespace graft::tuned
 
-#endif  // GRAFT_RUNTIME_TUNED_TRACING_OPERATORS_H_
+#endif  // GRAFT_RUNTIME_TUNED_TRACING_NODE_FACTS_H_

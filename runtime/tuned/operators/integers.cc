@@ -1,4 +1,4 @@
-#include "graft/runtime/tuned/dataflow/integers.h"
+#include "graft/runtime/tuned/operators/integers.h"
 
 #include <ATen/ops/tensor.h>
 
@@ -6,10 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "absl/algorithm/container.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "graft/ops/quantization.h"
 #include "graft/runtime/tuned/dataflow/usage.h"
+#include "graft/runtime/tuned/operators/quantization.h"
 
 namespace graft::tuned {
 namespace {
@@ -46,42 +45,51 @@ void AbsorbDequantize(const Dataflow& dataflow, const Usage& usage,
   }
 }
 
-// The fallback that makes `operand`, if it calls quantized_decomposed.`name`.
-const Operation* FallbackTo(absl::string_view name, const Usage& usage,
-                            const Operand& operand) {
+// The fallback that makes `operand`, or null.
+const Operation* FallbackTo(const Usage& usage, const Operand& operand) {
   const Operation* producer = usage.producer(operand);
-  if (producer == nullptr || producer->As<Fallback>() == nullptr)
-    return nullptr;
-  return absl::StripPrefix(producer->nodes.front()->target(),
-                           "quantized_decomposed.") == name
-             ? producer
-             : nullptr;
+  return producer != nullptr && producer->As<Fallback>() != nullptr ? producer
+                                                                    : nullptr;
 }
 
 // A quantize and a dequantize whose parameters are chosen on each call.
 struct DynamicPair {
-  const Operation* choice;
   const Operation* quantize;  // Of the floats, the scale and the zero point.
   Operand floats;             // As the reader of the pair sees them.
   int32_t min;
   int32_t max;
 };
 
-// `form` ends the names of the pair, and `chooser` must make its parameters:
-// only those are known to lie between the bounds.
+// Only parameters that a range choice makes are known to lie between the
+// bounds.
 std::optional<DynamicPair> FindPair(const Dataflow& dataflow,
                                     const Usage& usage, const Operand& read,
-                                    absl::string_view form,
-                                    absl::string_view chooser) {
-  const Operation* dequantize =
-      FallbackTo(absl::StrCat("dequantize_", form), usage, read);
+                                    Encoding::Granularity granularity) {
+  const Operation* dequantize = FallbackTo(usage, read);
   if (dequantize == nullptr || dequantize->inputs.size() != 3)
     return std::nullopt;
-  const Operation* quantize = FallbackTo(absl::StrCat("quantize_", form), usage,
-                                         dequantize->inputs.front());
+  const Operation* quantize = FallbackTo(usage, dequantize->inputs.front());
   if (quantize == nullptr || quantize->inputs.size() != 3) return std::nullopt;
-  const Operation* choice = FallbackTo(chooser, usage, quantize->inputs[1]);
+  const Operation* choice = FallbackTo(usage, quantize->inputs[1]);
   if (choice == nullptr || choice->outputs.size() != 2) return std::nullopt;
+  const std::optional<Coding> decoding =
+      AsDequantize(*dequantize->nodes.front());
+  const std::optional<Coding> encoding = AsQuantize(*quantize->nodes.front());
+  const std::optional<RangeChoice> range =
+      AsRangeChoice(*choice->nodes.front());
+  if (!decoding || !encoding || !range ||
+      decoding->encoding.granularity != granularity ||
+      encoding->encoding.granularity != granularity ||
+      range->encoding.granularity != granularity) {
+    return std::nullopt;
+  }
+  const IntegerGrid& grid = encoding->encoding.grid;
+  const IntegerGrid& chosen_for = range->encoding.grid;
+  if (granularity == Encoding::Granularity::kTensor &&
+      (chosen_for.symmetric || chosen_for.min != grid.min ||
+       chosen_for.max != grid.max)) {
+    return std::nullopt;
+  }
   for (const int i : {0, 1}) {
     const Operand chosen = dataflow.Whole(choice->outputs[i]);
     for (const Operation* half : {quantize, dequantize}) {
@@ -92,22 +100,18 @@ std::optional<DynamicPair> FindPair(const Dataflow& dataflow,
       }
     }
   }
-  const Node& node = *quantize->nodes.front();
-  const std::optional<int64_t> min = node.arg("quant_min").AsInt();
-  const std::optional<int64_t> max = node.arg("quant_max").AsInt();
-  const at::ScalarType dtype = dataflow.arrays[quantize->outputs.front()].dtype;
-  const int64_t lowest = dtype == at::kByte ? 0 : -128;
+  const std::optional<IntegerGrid> whole = IntegerGrid::Whole(grid.dtype);
   std::optional<Operand> floats =
       ViewOfSource(dataflow, read, dequantize->inputs.front());
   if (floats)
     floats = ViewOfSource(dataflow, *floats, quantize->inputs.front());
-  if (!floats || dataflow.arrays[floats->array].dtype != at::kFloat ||
-      (dtype != at::kByte && dtype != at::kChar) || !min || !max ||
-      *min < lowest || *min >= *max || *max > lowest + 255) {
+  if (!floats || dataflow.arrays[floats->array].dtype != at::kFloat || !whole ||
+      grid.min < whole->min || grid.min >= grid.max || grid.max > whole->max) {
     return std::nullopt;
   }
-  return DynamicPair{choice, quantize, *std::move(floats),
-                     static_cast<int32_t>(*min), static_cast<int32_t>(*max)};
+  return DynamicPair{quantize, *std::move(floats),
+                     static_cast<int32_t>(grid.min),
+                     static_cast<int32_t>(grid.max)};
 }
 
 // True for the layers of graft's dense integer kernel.
@@ -119,12 +123,9 @@ bool RoundsItsOwnSource(const Layer& layer) {
 void AbsorbPerTensorPair(const Dataflow& dataflow, const Usage& usage,
                          Operation& operation) {
   const std::optional<DynamicPair> pair =
-      FindPair(dataflow, usage, operation.inputs.front(), "per_tensor.tensor",
-               "choose_qparams.tensor");
-  if (!pair || pair->choice->nodes.front()->arg(1).AsInt() != pair->min ||
-      pair->choice->nodes.front()->arg(2).AsInt() != pair->max) {
-    return;
-  }
+      FindPair(dataflow, usage, operation.inputs.front(),
+               Encoding::Granularity::kTensor);
+  if (!pair) return;
   operation.inputs.front() = pair->floats;
   operation.As<Layer>()->dynamic_range = {
       .scale_input = operation.AddInput(pair->quantize->inputs[1]),
@@ -138,9 +139,8 @@ void AbsorbPerTensorPair(const Dataflow& dataflow, const Usage& usage,
 // Returns the operations for that, or none if `linear` is not such a layer.
 std::vector<Operation> SplitPerToken(Dataflow& dataflow, const Usage& usage,
                                      const Operation& linear) {
-  const std::optional<DynamicPair> pair =
-      FindPair(dataflow, usage, linear.inputs.front(), "per_token.default",
-               "choose_qparams_per_token.default");
+  const std::optional<DynamicPair> pair = FindPair(
+      dataflow, usage, linear.inputs.front(), Encoding::Granularity::kRow);
   if (!pair ||
       !pair->floats.geometry.SameAs(pair->quantize->inputs[0].geometry)) {
     return {};
@@ -194,49 +194,6 @@ std::vector<Operation> SplitPerToken(Dataflow& dataflow, const Usage& usage,
           std::move(rescale)};
 }
 
-// `source`, without the zeros that may have been put around it, which no range
-// depends on. A quantizer adds one so that a tensor without rows has a range.
-Operand Unpadded(const Dataflow& dataflow, const Usage& usage,
-                 const Operand& source) {
-  const Operation* pad = usage.producer(source);
-  if (pad == nullptr || pad->As<Fallback>() == nullptr ||
-      !source.geometry.SameAs(dataflow.arrays[source.array].geometry)) {
-    return source;
-  }
-  const Node& node = *pad->nodes.front();
-  if (node.op() != "aten.constant_pad_nd" ||
-      node.arg("value").AsNumber() != 0) {
-    return source;
-  }
-  const std::optional<std::vector<int64_t>> widths = node.arg("pad").AsInts();
-  return widths && absl::c_all_of(*widths, [](int64_t n) { return n >= 0; })
-             ? pad->inputs.front()
-             : source;
-}
-
-// Gives `operation` a tuned kernel if it is choose_qparams on floats.
-void TuneRangeChoice(const Dataflow& dataflow, const Usage& usage,
-                     Operation& operation) {
-  if (operation.As<Fallback>() == nullptr) return;
-  const Node& node = *operation.nodes.front();
-  if (node.target() != "quantized_decomposed.choose_qparams.tensor") return;
-  Operand& source = operation.inputs.front();
-  const std::optional<int64_t> min = node.arg(1).AsInt();
-  const std::optional<int64_t> max = node.arg(2).AsInt();
-  const double epsilon = node.arg(3).AsNumber().value_or(0);
-  if (dataflow.arrays[source.array].dtype != at::kFloat || !min || !max ||
-      *min < -128 || *min >= *max || *max > 255 || !(epsilon > 0) ||
-      operation.outputs.size() != 2 ||
-      dataflow.arrays[operation.outputs[0]].dtype != at::kDouble ||
-      dataflow.arrays[operation.outputs[1]].dtype != at::kLong) {
-    return;
-  }
-  source = Unpadded(dataflow, usage, source);
-  operation.what =
-      RangeChoice{static_cast<int32_t>(*min), static_cast<int32_t>(*max),
-                  static_cast<float>(epsilon)};
-}
-
 }  // namespace
 
 void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
@@ -244,10 +201,7 @@ void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
   std::vector<Operation> operations;
   for (Operation& operation : dataflow.operations) {
     const auto* layer = operation.As<Layer>();
-    if (layer != nullptr ||
-        (everywhere && (operation.As<Pointwise>() != nullptr ||
-                        operation.As<Pooling>() != nullptr ||
-                        operation.As<Concat>() != nullptr))) {
+    if (layer != nullptr || (everywhere && operation.TakesIntegers())) {
       for (Operand& input : operation.inputs) {
         AbsorbDequantize(dataflow, usage, input);
       }

@@ -1,4 +1,4 @@
-#include "graft/runtime/tuned/lowering/lower_layer.h"
+// Picks a kernel for a Layer, packs its weights and makes its steps.
 
 #include <algorithm>
 #include <array>
@@ -13,6 +13,7 @@
 #include "graft/runtime/kernels/finish.h"
 #include "graft/runtime/tuned/lowering/layer_kernel.h"
 #include "graft/runtime/tuned/lowering/onednn.h"
+#include "graft/runtime/tuned/operators/families.h"
 
 namespace graft::tuned {
 namespace {
@@ -297,10 +298,10 @@ class LayerLowering {
 
 }  // namespace
 
-absl::Status LowerLayer(const Operation& operation,
-                        const EngineOptions& options, WeightCache& cache,
-                        ProgramBuilder& builder) {
-  return LayerLowering(operation, options, cache, builder).Run();
+absl::Status AddSteps(const Layer& /*layer*/, Lowering& lowering) {
+  return LayerLowering(lowering.operation(), lowering.options(),
+                       lowering.cache(), lowering.builder())
+      .Run();
 }
 
 }  // namespace graft::tuned

@@ -1,0 +1,53 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//runtime/tuned:__subpackages__"])
+
+graft_cc_library(
+    name = "operators",
+    srcs = [
+        "attention.cc",
+        "concat.cc",
+        "copy.cc",
+        "fallback.cc",
+        "families.h",
+        "integers.cc",
+        "layer_steps.cc",
+        "layers.cc",
+        "matmul.cc",
+        "normalization.cc",
+        "pointwise.cc",
+        "pooling.cc",
+        "quantization.cc",
+        "quantization.h",
+        "registry.cc",
+    ],
+    hdrs = [
+        "fallback.h",
+        "integers.h",
+        "layers.h",
+        "registry.h",
+    ],
+    deps = [
+        "//ir:graph",
+        "//ir:status",
+        "//model:constants",
+        "//ops:attention",
+        "//ops:batch_norm",
+        "//ops:quantization",
+        "//ops:weighted_layer",
+        "//runtime/kernels",
+        "//runtime/kernels:steps",
+        "//runtime/tuned:plan",
+        "//runtime/tuned/dataflow",
+        "//runtime/tuned/lowering",
+        "//runtime/tuned/lowering:layer_kernel",
+        "//runtime/tuned/lowering:onednn",
+        "//runtime/tuned/simd",
+        "//runtime/tuned/tracing:call",
+        "//runtime/tuned/tracing:method_facts",
+        "//runtime/tuned/tracing:tensors",
+        "//third_party:libtorch",
+        "//weights:channel_map",
+        "//weights:encoded_weight",
+    ],
+)
