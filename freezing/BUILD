@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 package(default_visibility = ["//visibility:private"])
 
@@ -6,11 +6,14 @@ graft_cc_library(
     name = "freeze",
     srcs = ["freeze.cc"],
     hdrs = ["freeze.h"],
+    implementation_deps = [
+        "//freezing/module:script_state",
+        "//ir:status",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":frozen_passes",
         "//freezing/mode:model_mode",
-        "//freezing/module:script_state",
         "//ir:effects",
         "//ir:layers",
         "//model",
@@ -21,66 +24,45 @@ graft_cc_library(
 
 graft_cc_library(
     name = "frozen_passes",
-    srcs = [
-        "channel_steps.h",
-        "constant_folding.cc",
-        "constant_folding.h",
-        "deferred_calls.cc",
-        "deferred_calls.h",
-        "fold_arithmetic.cc",
-        "fold_batch_norm.cc",
-        "fold_chains.cc",
-        "fold_chains.h",
-        "fold_cost.cc",
-        "fold_cost.h",
-        "frozen_passes.cc",
-        "fuse_cudnn.cc",
-        "linear_layout.cc",
-        "linear_layout.h",
-        "remove_identities.cc",
-        "rules.cc",
-        "rules.h",
-        "weighted_layer.cc",
-        "weighted_layer.h",
-    ],
+    srcs = ["frozen_passes.cc"],
     hdrs = ["frozen_passes.h"],
+    implementation_deps = [
+        ":ranks",
+        "//freezing/passes:constant_folding",
+        "//freezing/passes:fold_arithmetic",
+        "//freezing/passes:fold_batch_norm",
+        "//freezing/passes:fold_chains",
+        "//freezing/passes:fuse_cudnn",
+        "//freezing/passes:linear_layout",
+        "//freezing/passes:remove_identities",
+        "//ir:status",
+        "//model:exceptions",
+        "//model/torchscript:hooks",
+        "//runtime:node_call",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        ":guard",
-        ":node_copies",
-        ":ranks",
+        ":pass",
         "//ir:builder",
         "//ir:dead_code",
         "//ir:layers",
         "//ir:verifier",
         "//model",
-        "//model:autocast",
+        "//model:constants",
         "//model:dispatcher_schemas",
-        "//model/torchscript:hooks",
         "//rewriter",
-        "//runtime:node_call",
         "//third_party:libtorch",
     ],
 )
 
 graft_cc_library(
-    name = "guard",
-    srcs = ["guard.cc"],
-    hdrs = ["guard.h"],
-    deps = [
-        ":node_copies",
-        "//ir:builder",
-        "//matcher",
-    ],
-)
-
-graft_cc_library(
-    name = "node_copies",
-    srcs = ["node_copies.cc"],
-    hdrs = ["node_copies.h"],
+    name = "pass",
+    hdrs = ["pass.h"],
+    visibility = ["//visibility:public"],
     deps = [
         "//ir:graph",
-        "//ir:status",
+        "//model",
+        "//rewriter",
     ],
 )
 
@@ -88,5 +70,25 @@ graft_cc_library(
     name = "ranks",
     srcs = ["ranks.cc"],
     hdrs = ["ranks.h"],
-    deps = ["//ir:graph"],
+    deps = [
+        "//ir:graph",
+        "//ops:reshaping",
+        "//ops:weighted_layer",
+    ],
+)
+
+graft_cc_test(
+    name = "freezing_test",
+    srcs = ["freezing_test.cc"],
+    env = {"OMP_NUM_THREADS": "1"},
+    deps = [
+        ":freeze",
+        ":ranks",
+        "//ir:status",
+        "//ir:text",
+        "//ir:verifier",
+        "//model:dispatcher_schemas",
+        "//numeric_suite/testing:models",
+        "//third_party:libtorch",
+    ],
 )

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 #include <iterator>
+#include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "graft/freezing/constant_folding.h"
-#include "graft/freezing/fold_chains.h"
-#include "graft/freezing/linear_layout.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "graft/freezing/passes/fold_chains.h"
 #include "graft/freezing/ranks.h"
-#include "graft/freezing/rules.h"
 #include "graft/ir/dead_code.h"
+#include "graft/ir/status.h"
 #include "graft/ir/verifier.h"
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
@@ -21,30 +22,10 @@
 namespace graft {
 namespace {
 
-// A pass is either rules or a function of its own.
-struct PassInfo {
-  absl::string_view name;
-  Rules (*rules)(const RuleContext&);
-};
-
-// In the order of FrozenPass.
-constexpr PassInfo kPasses[] = {
-    {"fold_constants", nullptr},
-    {"remove_dropout", RemoveDropoutRules},
-    {"remove_detach", RemoveDetachRules},
-    {"fold_conv_batch_norm", ConvBatchNormRules},
-    {"fold_conv_add_or_sub", ConvAddOrSubRules},
-    {"fold_conv_mul_or_div", ConvMulOrDivRules},
-    {"fold_linear_batch_norm", LinearBatchNormRules},
-    {"concat_linear", nullptr},
-    {"transpose_linear", TransposeLinearRules},
-    {"fuse_cudnn_conv_relu", CudnnConvReluRules},
-};
-static_assert(std::size(kPasses) ==
-              static_cast<size_t>(FrozenPass::kFuseCudnnConvRelu) + 1);
-
 // Passes that run together until none of them changes anything.
 using Stage = std::vector<FrozenPass>;
+
+constexpr size_t kSpareRounds = 100;
 
 bool IsConstantAttribute(const Node* node) {
   return node->kind() == NodeKind::kGetAttr &&
@@ -53,12 +34,12 @@ bool IsConstantAttribute(const Node* node) {
 
 bool TestsIdentity(const Graph& graph) {
   return std::ranges::any_of(graph.AllNodes(), [](const Node* node) {
-    if (node->op() == "aten.__is__" || node->op() == "aten.__isnot__") {
+    if (node->Has(Trait::kComparesIdentity)) {
       return std::ranges::count_if(node->operands(), [](const Value* operand) {
                return operand->type().may_be_mutable();
              }) == 2;
     }
-    return node->op() == "prim.id" || node->op() == "aten.hash";
+    return node->Has(Trait::kRevealsIdentity);
   });
 }
 
@@ -121,47 +102,50 @@ void ThawReturnedConstants(Graph& graph) {
   }
 }
 
-absl::Status ApplyStageRules(const Stage& stage, const RuleContext& context,
+absl::Status ApplyStageRules(const Stage& stage, const PassContext& context,
                              Graph& graph, FoldReport& report) {
   std::vector<Rule> rules;
-  for (FrozenPass pass : stage) {
-    const auto make_rules = kPasses[static_cast<size_t>(pass)].rules;
-    if (make_rules == nullptr) continue;
-    ABSL_ASSIGN_OR_RETURN(std::vector<Rule> more, make_rules(context));
-    std::ranges::move(more, std::back_inserter(rules));
+  for (const FrozenPass& pass : stage) {
+    if (pass.rules == nullptr) continue;
+    ABSL_ASSIGN_OR_RETURN(std::vector<Rule> more, pass.rules(context));
+    for (Rule& rule : more) {
+      rule.name = pass.name;
+      rules.push_back(std::move(rule));
+    }
   }
   ABSL_ASSIGN_OR_RETURN(
       RewriteReport applied,
       ApplyRules(rules, graph,
                  {.restore_on_error = false, .infer_types = false}));
+  if (applied.endless) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the rules of ",
+                     absl::StrJoin(applied.fired, ", ",
+                                   [](std::string* out, const auto& entry) {
+                                     out->append(entry.first);
+                                   }),
+                     " never settle"));
+  }
   for (const auto& [rule, times] : applied.fired) report.fired[rule] += times;
   std::ranges::move(applied.refusals, std::back_inserter(report.refusals));
   return absl::OkStatus();
 }
 
-// Every pass removes a call or marks it as a fallback, so this comes to an end.
-absl::Status RunStage(const Stage& stage, const Model& model, Rounding rounding,
-                      Graph& graph, FoldReport& report) {
-  const RuleContext context = {
-      .may_guard = model.format() == Format::kTorchScript,
-      .reshapes_in_place = ReshapesInPlace(graph),
-      .tests_identity = TestsIdentity(graph),
-      .rounding = rounding};
-  double spare_bytes = SpareBytes(graph);
-  const auto has = [&](FrozenPass pass) {
-    return std::ranges::count(stage, pass) > 0;
-  };
-  while (true) {
+absl::Status RunStage(const Stage& stage, PassContext context, Graph& graph,
+                      FoldReport& report) {
+  context.reshapes_in_place = ReshapesInPlace(graph);
+  context.tests_identity = TestsIdentity(graph);
+  // A built-in pass removes a call or marks it as a fallback, but a user's may
+  // never end.
+  const size_t max_rounds = kSpareRounds + graph.num_nodes();
+  for (size_t rounds = 0; rounds < max_rounds; ++rounds) {
     FoldReport round;
     bool simplified =
         std::ranges::any_of(graph.AllNodes(), IsConstantAttribute) &&
         InferRanks(graph);
-    if (has(FrozenPass::kFoldConstants)) {
-      ABSL_RETURN_IF_ERROR(
-          FoldConstants(graph, model.source(), context, spare_bytes, round));
-    }
-    if (has(FrozenPass::kConcatLinear)) {
-      ABSL_RETURN_IF_ERROR(ConcatLinears(graph, round));
+    for (const FrozenPass& pass : stage) {
+      if (pass.edit == nullptr) continue;
+      ABSL_RETURN_IF_ERROR(pass.edit(context, graph, round));
     }
     // A dead reader would stand in the way of a fold.
     simplified |= EliminateDeadCode(graph) > 0;
@@ -176,6 +160,8 @@ absl::Status RunStage(const Stage& stage, const Model& model, Rounding rounding,
     std::ranges::move(round.refusals, std::back_inserter(report.refusals));
     return Verify(graph);
   }
+  return absl::FailedPreconditionError(
+      absl::StrCat("the passes had not settled after ", max_rounds, " rounds"));
 }
 
 absl::StatusOr<FoldReport> RunStages(absl::Span<const Stage> stages,
@@ -187,13 +173,13 @@ absl::StatusOr<FoldReport> RunStages(absl::Span<const Stage> stages,
     FoldReport report;
     for (Method& method : model.methods()) {
       ThawReturnedConstants(method.graph);
-      const Rounding rounding =
-          options.round_half_weights && &method.graph == &model.graph()
-              ? Rounding::kAnyDtype
-              : Rounding::kWideDtypesOnly;
+      const PassContext context = {
+          .source = model.source(),
+          .may_guard = model.format() == Format::kTorchScript,
+          .may_round_half_weights =
+              options.round_half_weights && &method.graph == &model.graph()};
       for (const Stage& stage : stages) {
-        ABSL_RETURN_IF_ERROR(
-            RunStage(stage, model, rounding, method.graph, report));
+        ABSL_RETURN_IF_ERROR(RunStage(stage, context, method.graph, report));
       }
     }
     return report;
@@ -202,35 +188,47 @@ absl::StatusOr<FoldReport> RunStages(absl::Span<const Stage> stages,
 
 }  // namespace
 
-absl::string_view FrozenPassName(FrozenPass pass) {
-  return kPasses[static_cast<size_t>(pass)].name;
+std::vector<FrozenPass> BuiltInFrozenPasses() {
+  return {FrozenPass::kFoldConstants,       FrozenPass::kRemoveDropout,
+          FrozenPass::kRemoveDetach,        FrozenPass::kFoldConvBatchNorm,
+          FrozenPass::kFoldConvAddOrSub,    FrozenPass::kFoldConvMulOrDiv,
+          FrozenPass::kFoldLinearBatchNorm, FrozenPass::kConcatLinear,
+          FrozenPass::kTransposeLinear,     FrozenPass::kFuseCudnnConvRelu};
 }
 
 std::optional<FrozenPass> FrozenPassFromName(absl::string_view name) {
-  const PassInfo* found = std::ranges::find(kPasses, name, &PassInfo::name);
-  if (found == std::end(kPasses)) return std::nullopt;
-  return static_cast<FrozenPass>(found - kPasses);
+  const std::vector<FrozenPass> passes = BuiltInFrozenPasses();
+  const auto found = std::ranges::find(passes, name, &FrozenPass::name);
+  return found == passes.end() ? std::nullopt : std::optional(*found);
 }
 
-absl::StatusOr<FoldReport> RunFrozenPass(FrozenPass pass, Model& model,
+absl::StatusOr<FoldReport> RunFrozenPass(const FrozenPass& pass, Model& model,
                                          const FoldOptions& options) {
   return RunStages({Stage{pass}}, model, options);
 }
 
+std::vector<FrozenPass> SelectFrozenPasses(const FoldOptions& options) {
+  using enum FrozenPass::When;
+  std::vector<FrozenPass> passes = BuiltInFrozenPasses();
+  passes.insert(passes.end(), options.add.begin(), options.add.end());
+  std::erase_if(passes, [&](const FrozenPass& pass) {
+    return pass.when == kOnRequest ||
+           (pass.when == kUnlessExact && !options.optimize_numerics) ||
+           (pass.when == kForCuda && options.target != Target::kCuda) ||
+           std::ranges::count(options.skip, pass) > 0;
+  });
+  std::ranges::stable_partition(
+      passes, [](const FrozenPass& pass) { return pass.when != kForCuda; });
+  return passes;
+}
+
 absl::StatusOr<FoldReport> RunFrozenPasses(Model& model,
                                            const FoldOptions& options) {
-  using enum FrozenPass;
-  std::vector<Stage> stages = {{kFoldConstants, kRemoveDropout, kRemoveDetach}};
-  if (options.optimize_numerics) {
-    stages[0].insert(stages[0].end(),
-                     {kFoldConvBatchNorm, kFoldConvAddOrSub, kFoldConvMulOrDiv,
-                      kFoldLinearBatchNorm});
-  }
-  // These hide the layers from the folds, so they come last.
-  if (options.target == Target::kCuda)
-    stages.push_back({kConcatLinear, kFuseCudnnConvRelu});
-  for (Stage& stage : stages) {
-    for (FrozenPass skipped : options.skip) std::erase(stage, skipped);
+  std::vector<Stage> stages(1);
+  for (const FrozenPass& pass : SelectFrozenPasses(options)) {
+    const bool is_late = pass.when == FrozenPass::When::kForCuda;
+    stages.resize(is_late ? 2 : 1);
+    stages.back().push_back(pass);
   }
   return RunStages(stages, model, options);
 }

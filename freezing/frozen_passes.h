@@ -5,33 +5,18 @@
 #define GRAFT_FREEZING_FROZEN_PASSES_H_
 
 #include <cstdint>
-#include <map>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "graft/freezing/pass.h"  // IWYU pragma: export
 #include "graft/model/model.h"
-#include "graft/rewriter/report.h"
 
 namespace graft {
 
-enum class FrozenPass : uint8_t {
-  kFoldConstants,
-  kRemoveDropout,
-  kRemoveDetach,
-  kFoldConvBatchNorm,
-  kFoldConvAddOrSub,
-  kFoldConvMulOrDiv,
-  kFoldLinearBatchNorm,
-  kConcatLinear,     // Linears on one input become one, and slices.
-  kTransposeLinear,  // Linear becomes matmul by the transposed weight, and add.
-  kFuseCudnnConvRelu,
-};
-
-// The name in reports: "fold_conv_batch_norm".
-absl::string_view FrozenPassName(FrozenPass pass);
+// graft's own passes, in the order in which they run.
+std::vector<FrozenPass> BuiltInFrozenPasses();
 std::optional<FrozenPass> FrozenPassFromName(absl::string_view name);
 
 // Where the saved model will run.
@@ -52,23 +37,19 @@ struct FoldOptions {
   // nothing. For some inputs such rounding ruins the result, so it is for a
   // caller that checks the result. It applies to the main method alone.
   bool round_half_weights = true;
-};
-
-struct FoldReport {
-  // A fold that found its shape but could not be proved right.
-  using Refusal = graft::Refusal;
-
-  std::map<std::string, int> fired = {};  // Times, by rule.
-  std::vector<Refusal> refusals = {};
+  // Passes of your own, which run beside the built-in ones.
+  std::vector<FrozenPass> add = {};
 };
 
 // Runs one pass on every method of `model`, whatever `options` selects, then
 // removes dead code.
-absl::StatusOr<FoldReport> RunFrozenPass(FrozenPass pass, Model& model,
+absl::StatusOr<FoldReport> RunFrozenPass(const FrozenPass& pass, Model& model,
                                          const FoldOptions& options = {});
 
-// Runs the passes that `options` selects until nothing changes.
-// kTransposeLinear is never among them.
+// The passes that `options` selects, in the order in which they run.
+std::vector<FrozenPass> SelectFrozenPasses(const FoldOptions& options);
+
+// Runs those until nothing changes.
 absl::StatusOr<FoldReport> RunFrozenPasses(Model& model,
                                            const FoldOptions& options = {});
 

@@ -6,54 +6,13 @@
 #include <utility>
 #include <vector>
 
-#include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/match.h"
+#include "graft/ops/reshaping.h"
+#include "graft/ops/weighted_layer.h"
 
 namespace graft {
 namespace {
-
-constexpr int64_t kMaxRank = 64;
-
-using Names = absl::flat_hash_set<absl::string_view>;
-
-// ATen's name for the call, whether in place or not: "relu".
-absl::string_view AtenName(const Node& node) {
-  absl::string_view name = node.op();
-  if (node.schema() == nullptr || !absl::ConsumePrefix(&name, "aten."))
-    return "";
-  return absl::StripSuffix(name, "_");
-}
-
-// The result has the rank of the first argument.
-bool KeepsRank(absl::string_view name) {
-  static const absl::NoDestructor<Names> kNames(absl::StrSplit(
-      "abs adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
-      "alpha_dropout avg_pool1d avg_pool2d avg_pool3d batch_norm celu "
-      "clone constant_pad_nd contiguous conv1d conv2d conv3d conv_transpose1d "
-      "conv_transpose2d conv_transpose3d detach dropout elu exp "
-      "feature_alpha_dropout feature_dropout gelu group_norm hardsigmoid "
-      "hardswish hardtanh instance_norm layer_norm leaky_relu log_softmax "
-      "max_pool1d max_pool2d max_pool3d mish neg pad permute pixel_shuffle "
-      "prelu "
-      "relu relu6 selu sigmoid silu slice softmax softplus sqrt tanh to "
-      "transpose "
-      "upsample_bilinear2d upsample_nearest2d",
-      ' '));
-  return kNames->contains(name);
-}
-
-bool Broadcasts(absl::string_view name) {
-  return name == "add" || name == "sub" || name == "mul" || name == "div";
-}
-
-bool Raises(const Block& block) {
-  return std::any_of(block.begin(), block.end(), [](const Node* node) {
-    return node->op() == "prim.RaiseException";
-  });
-}
 
 // A rank: a number, or else that of `root`.
 struct Rank {
@@ -74,7 +33,7 @@ class Inference {
     std::vector<const Value*> checked_here;
     for (Node* node : block) {
       for (const Block* nested : node->blocks()) Visit(*nested);
-      if (node->target() == "aten.dim.default") {
+      if (AsksForRank(*node)) {
         SimplifyQuery(node);
       } else if (const Value* checked = LearnFromCheck(*node)) {
         checked_here.push_back(checked);
@@ -106,44 +65,29 @@ class Inference {
     return b.known == 0 || a == b ? a : Rank{};
   }
 
-  // For operators that add or drop dimensions, given the rank of their input.
-  static std::optional<int64_t> ChangedRank(const Node& node,
-                                            absl::string_view name,
-                                            int64_t rank) {
-    const auto axis =
-        [&](absl::string_view parameter) -> std::optional<int64_t> {
-      const std::optional<int64_t> index = node.arg(parameter).AsInt();
-      if (!index || *index < -rank || *index >= rank) return std::nullopt;
-      return *index < 0 ? *index + rank : *index;
-    };
-    if (name == "unsqueeze") return rank + 1;
-    if (name == "select" && rank > 0) return rank - 1;
-    if (name == "flatten" && axis("start_dim") &&
-        axis("start_dim") <= axis("end_dim")) {
-      return rank - (*axis("end_dim") - *axis("start_dim"));
-    }
-    const std::optional<std::vector<int64_t>> axes = node.arg("dim").AsInts();
-    const std::optional<bool> keeps = node.arg("keepdim").AsBool();
-    if ((name == "mean" || name == "sum") && axes && !axes->empty() && keeps &&
-        std::ssize(*axes) <= rank) {
-      return *keeps ? rank : rank - std::ssize(*axes);
-    }
-    return std::nullopt;
-  }
-
   Rank ResultRank(const Node& node) const {
-    const absl::string_view name = AtenName(node);
-    const Rank input = RankOf(node.arg(0));
-    if (KeepsRank(name)) return input;
-    if (name == "linear" && RankOf(node.arg(1)).known == 2) return input;
-    if (name == "addmm" || name == "mm") return {2};
-    if (Broadcasts(name)) return Broadcast(input, RankOf(node.arg(1)));
-    if ((name == "view" || name == "reshape") &&
-        node.arg(1).list() != nullptr) {
-      return {std::ssize(*node.arg(1).list())};
+    if (node.schema() == nullptr) return {};
+    if (node.Has(Trait::kPointwise)) {
+      Rank rank = {0};
+      for (size_t i = 0; i < node.schema()->parameters.size(); ++i) {
+        if (!absl::StartsWith(node.schema()->parameters[i].type, "Tensor") ||
+            node.arg(i).is_none())
+          continue;
+        rank = Broadcast(rank, RankOf(node.arg(i)));
+      }
+      return rank;
     }
-    if (!input.known) return {};
-    return {ChangedRank(node, name, *input.known)};
+    if (const std::optional<WeightedLayer> layer = AsWeightedLayer(node)) {
+      if (layer->convolves()) return RankOf(layer->input());
+      if (layer->is_linear() && layer->layout.weight_rank)
+        return {layer->layout.weight_rank};
+      return layer->is_linear() && RankOf(layer->weight()).known == 2
+                 ? RankOf(layer->input())
+                 : Rank{};
+    }
+    const Rank input = RankOf(node.arg(0));
+    return node.Has(Trait::kKeepsRank) ? input
+                                       : Rank{ChangedRank(node, input.known)};
   }
 
   void State(Value* value, Rank rank) {
@@ -167,22 +111,10 @@ class Inference {
 
   // Takes in `if x.dim() != n: raise`, and returns x.
   const Value* LearnFromCheck(const Node& node) {
-    if (node.op() != "prim.If" || node.blocks().size() != 2 ||
-        node.arg(0).value() == nullptr) {
-      return nullptr;
-    }
-    const Node& test = *node.arg(0).value()->node();
-    const bool checks =
-        (test.target() == "aten.ne.int" && Raises(*node.blocks()[0])) ||
-        (test.target() == "aten.eq.int" && Raises(*node.blocks()[1]));
-    if (!checks || test.arg(0).value() == nullptr) return nullptr;
-    const Node& query = *test.arg(0).value()->node();
-    const int64_t rank = test.arg(1).AsInt().value_or(-1);
-    if (query.target() != "aten.dim.default" || rank < 0 || rank > kMaxRank) {
-      return nullptr;
-    }
-    const Value* root = query.arg(0).value();
-    return checked_.emplace(root, rank).second ? root : nullptr;
+    const std::optional<RankCheck> check = AsRankCheck(node);
+    return check && checked_.emplace(check->tensor, check->rank).second
+               ? check->tensor
+               : nullptr;
   }
 
   Graph& graph_;
@@ -202,14 +134,9 @@ bool InferRanks(Graph& graph) {
 }
 
 bool ReshapesInPlace(const Graph& graph) {
-  static const absl::NoDestructor<Names> kOperators(
-      Names{"aten.as_strided_", "aten.resize_", "aten.resize_as_", "aten.set_",
-            "aten.set_data", "aten.squeeze_", "aten.swapaxes_",
-            "aten.swapdims_", "aten.t_", "aten.transpose_", "aten.unsqueeze_",
-            "prim.CallFunction", "prim.CallMethod", "prim.PythonOp"});
   return std::ranges::any_of(graph.AllNodes(), [](const Node* node) {
     // An `out` argument is resized to fit.
-    return kOperators->contains(node->op()) || !node->arg("out").is_none();
+    return node->Has(Trait::kReshapesInPlace) || !node->arg("out").is_none();
   });
 }
 

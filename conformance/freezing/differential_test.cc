@@ -69,11 +69,11 @@ TEST(DifferentialTest, OriginalFrozenAndTunedAgree) {
     refusals += report.refusals.size();
   }
   if (HasFailure()) return;
-  for (const FrozenPass pass :
+  for (const FrozenPass& pass :
        {FrozenPass::kRemoveDropout, FrozenPass::kFoldConvBatchNorm,
         FrozenPass::kFoldConvAddOrSub, FrozenPass::kFoldConvMulOrDiv,
         FrozenPass::kFoldLinearBatchNorm}) {
-    const std::string name(FrozenPassName(pass));
+    const std::string name(pass.name);
     EXPECT_GE(fired[name], 10) << "the networks hardly exercise " << name;
   }
   EXPECT_GE(refusals, 10);

@@ -12,14 +12,6 @@
 namespace graft::conformance {
 namespace {
 
-std::vector<FrozenPass> AllPasses() {
-  std::vector<FrozenPass> passes;
-  for (int i = 0; i <= static_cast<int>(FrozenPass::kFuseCudnnConvRelu); ++i) {
-    passes.push_back(static_cast<FrozenPass>(i));
-  }
-  return passes;
-}
-
 using EveryPassTest = testing::TestWithParam<FrozenPass>;
 
 TEST_P(EveryPassTest, SomeCaseFailsWithoutIt) {
@@ -36,9 +28,10 @@ TEST_P(EveryPassTest, SomeCaseFailsWithoutIt) {
   }));
 }
 
-INSTANTIATE_TEST_SUITE_P(, EveryPassTest, testing::ValuesIn(AllPasses()),
+INSTANTIATE_TEST_SUITE_P(, EveryPassTest,
+                         testing::ValuesIn(BuiltInFrozenPasses()),
                          [](const auto& pass) {
-                           return std::string(FrozenPassName(pass.param));
+                           return std::string(pass.param.name);
                          });
 
 }  // namespace

@@ -4,16 +4,18 @@ graft_cc_library(
     name = "optimize_module",
     srcs = ["optimize_module.cc"],
     hdrs = ["optimize_module.h"],
+    implementation_deps = [
+        "//ir:status",
+        "//model:exceptions",
+        "//model/torchscript:jit",
+        "//model/torchscript:script_source",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":freeze_module",
         "//freezing:freeze",
         "//freezing:frozen_passes",
-        "//ir:status",
-        "//model:exceptions",
-        "//model/torchscript:jit",
         "//model/torchscript:script_module",
-        "//model/torchscript:script_source",
         "//model/torchscript:storage",
         "//third_party:torchscript",
     ],
@@ -37,8 +39,7 @@ graft_cc_library(
     name = "freeze_module",
     srcs = ["freeze_module.cc"],
     hdrs = ["freeze_module.h"],
-    visibility = ["//visibility:public"],
-    deps = [
+    implementation_deps = [
         ":attribute_inlining",
         ":pruning",
         ":state_usage",
@@ -48,6 +49,9 @@ graft_cc_library(
         "//model/torchscript:module_state",
         "//model/torchscript:script_effects",
         "//model/torchscript:specializer",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
         "//model/torchscript:storage",
         "//third_party:torchscript",
     ],

@@ -1,7 +1,7 @@
 """Switches off each legality condition of freezing in turn, and sees that a test then fails.
 
     tools/python -m tools.conditions.switch_off --list
-    tools/python -m tools.conditions.switch_off freezing/ranks.cc freezing/rules.cc:52
+    tools/python -m tools.conditions.switch_off freezing/ranks.cc freezing/passes/rules.cc:52
 
 It edits no source. A copy of each file is compiled with a switch on every condition, and
 linked into copies of the tests, with Bazel's own commands. The exit status is 1 if the
@@ -21,7 +21,7 @@ from pathlib import Path
 from tools.conditions import finding
 
 _ROOT = Path(__file__).resolve().parents[2]
-_SOURCES = ("freezing/*.cc", "freezing/module/*.cc")
+_SOURCES = ("freezing/*.cc", "freezing/passes/*.cc", "freezing/module/*.cc")
 _TESTS = (
     "//freezing/module:module_test",
     "//conformance/module_freezing:module_freezing_test",

@@ -1,4 +1,4 @@
-#include "graft/freezing/deferred_calls.h"
+#include "graft/freezing/passes/deferred_calls.h"
 
 #include <ATen/core/Tensor.h>
 
@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "graft/freezing/fold_cost.h"
+#include "graft/freezing/passes/fold_cost.h"
 #include "graft/model/constants.h"
 
 namespace graft {

@@ -1,4 +1,4 @@
-#include "graft/freezing/fold_cost.h"
+#include "graft/freezing/passes/fold_cost.h"
 
 #include <ATen/ops/empty_strided.h>
 

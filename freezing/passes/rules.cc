@@ -1,13 +1,15 @@
-#include "graft/freezing/rules.h"
+#include "graft/freezing/passes/rules.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "graft/model/dispatcher_schemas.h"
 #include "graft/model/exceptions.h"
+#include "graft/ops/weighted_layer.h"
 
 namespace graft {
 
-Rules MakeRules(FrozenPass pass, absl::Span<const absl::string_view> patterns,
+Rules MakeRules(absl::Span<const absl::string_view> patterns,
                 const PatternOptions& options, const Rewrite& rewrite) {
   const Replacement replacement = [rewrite](const Match& match,
                                             const Effects& effects,
@@ -22,24 +24,16 @@ Rules MakeRules(FrozenPass pass, absl::Span<const absl::string_view> patterns,
     ABSL_ASSIGN_OR_RETURN(Pattern pattern,
                           Pattern::Parse(text, DispatcherSchemas(), options));
     rules.push_back(
-        {.name = std::string(FrozenPassName(pass)),
-         .pattern = pattern,
+        {.pattern = pattern,
          .replacement = replacement,
          .principal = pattern.Find("layer") != nullptr ? "layer" : ""});
   }
   return rules;
 }
 
-Family Convolutions() {
-  return {"conv",
-          {"aten.conv1d", "aten.conv2d", "aten.conv3d", "aten.conv_transpose1d",
-           "aten.conv_transpose2d", "aten.conv_transpose3d",
-           "aten.convolution.default", "aten._convolution.default"}};
-}
+Family Convolutions() { return {"conv", ConvolutionOperators()}; }
 
-Family Linears() {
-  return {"linear", {"aten.linear.default", "aten.addmm.default"}};
-}
+Family Linears() { return {"linear", LinearOperatorsWithBias()}; }
 
 bool IsOf(const Family& family, const Node& node) {
   return node.kind() == NodeKind::kCallFunction &&

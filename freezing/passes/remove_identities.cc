@@ -1,6 +1,8 @@
 // Calls that hand back their argument at inference.
 
-#include "graft/freezing/rules.h"
+#include <string>
+
+#include "graft/freezing/passes/rules.h"
 
 namespace graft {
 namespace {
@@ -8,16 +10,12 @@ namespace {
 constexpr absl::string_view kPattern =
     "graph(%x) { %y = identity(%x)  return %y }";
 
-}  // namespace
-
-Rules RemoveDropoutRules(const RuleContext& /*context*/) {
-  const Family dropouts = {
-      "identity",
-      {"aten.dropout", "aten.dropout_", "aten.feature_dropout",
-       "aten.feature_dropout_", "aten.alpha_dropout", "aten.alpha_dropout_",
-       "aten.feature_alpha_dropout", "aten.feature_alpha_dropout_"}};
-  return MakeRules(FrozenPass::kRemoveDropout, {kPattern},
-                   {.families = {dropouts}},
+Rules RemoveDropoutRules(const PassContext& /*context*/) {
+  Family dropouts = {"identity", {}};
+  for (const std::string& op : OperatorsListedAs(Trait::kDropout)) {
+    dropouts.targets.insert(dropouts.targets.end(), {op, InPlaceName(op)});
+  }
+  return MakeRules({kPattern}, {.families = {dropouts}},
                    [](const Match& match, const Effects&,
                       Builder&) -> absl::StatusOr<Value*> {
                      const Node& dropout = *match.node("y");
@@ -29,9 +27,9 @@ Rules RemoveDropoutRules(const RuleContext& /*context*/) {
                    });
 }
 
-Rules RemoveDetachRules(const RuleContext& context) {
+Rules RemoveDetachRules(const PassContext& context) {
   return MakeRules(
-      FrozenPass::kRemoveDetach, {kPattern},
+      {kPattern},
       {.families = {{"identity",
                      {"aten.detach.default", "aten.detach_.default"}}}},
       [context](const Match& match, const Effects& effects,
@@ -45,5 +43,13 @@ Rules RemoveDetachRules(const RuleContext& context) {
         return match.value("x");
       });
 }
+
+}  // namespace
+
+constinit const FrozenPass FrozenPass::kRemoveDropout = {
+    .name = "remove_dropout", .rules = RemoveDropoutRules};
+
+constinit const FrozenPass FrozenPass::kRemoveDetach = {
+    .name = "remove_detach", .rules = RemoveDetachRules};
 
 }  // namespace graft

@@ -13,12 +13,12 @@
 #include <optional>
 #include <utility>
 
+#include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
-#include "graft/freezing/channel_steps.h"
-#include "graft/freezing/guard.h"
-#include "graft/freezing/rules.h"
-#include "graft/freezing/weighted_layer.h"
+#include "graft/freezing/passes/channel_steps.h"
+#include "graft/freezing/passes/foldable_layer.h"
+#include "graft/freezing/passes/guard.h"
+#include "graft/freezing/passes/rules.h"
 #include "graft/model/constants.h"
 
 namespace graft {
@@ -29,7 +29,7 @@ at::Tensor Number(double value) {
 }
 
 absl::Status CheckBroadcast(const at::Tensor& constant,
-                            const WeightedLayer& layer) {
+                            const FoldableLayer& layer) {
   if (constant.layout() != at::kStrided || constant.is_quantized() ||
       at::result_type(layer.weight(), constant) !=
           layer.weight().scalar_type()) {
@@ -49,7 +49,7 @@ absl::Status CheckBroadcast(const at::Tensor& constant,
 
 absl::StatusOr<ChannelMap> MapOf(const Node& node, bool layer_first,
                                  const at::Tensor& constant) {
-  const absl::string_view op = absl::StripSuffix(node.op(), "_");
+  const absl::string_view op = FunctionalName(node.op());
   if (op == "aten.mul") return ChannelMap{.scale = constant};
   if (op == "aten.div") {
     if (!layer_first) return Skip();
@@ -67,7 +67,7 @@ absl::StatusOr<ChannelMap> MapOf(const Node& node, bool layer_first,
 
 // A constant with a batch dimension gives one to an unbatched result. Adding it
 // to the input instead comes to the same.
-absl::StatusOr<Value*> BuildBatchedInput(const WeightedLayer& layer,
+absl::StatusOr<Value*> BuildBatchedInput(const FoldableLayer& layer,
                                          Builder& builder) {
   Value* input = layer.input();
   Type batched = Type::Tensor();
@@ -89,7 +89,7 @@ const Argument& OperandBeside(const Node& call, const Value& value) {
 }
 
 bool IsNegation(const Node& call) {
-  return absl::StripSuffix(call.op(), "_") == "aten.neg";
+  return FunctionalName(call.op()) == "aten.neg";
 }
 
 bool IsArithmeticWithConstant(const Node& call, const Value& value,
@@ -98,68 +98,8 @@ bool IsArithmeticWithConstant(const Node& call, const Value& value,
   return IsNegation(call) || k.AsNumber() || ConstantTensor(k, effects);
 }
 
-absl::StatusOr<Value*> Fold(const RuleContext& context, const Match& match,
-                            const Effects& effects, Builder& builder) {
-  const Node& call = *match.node("y");
-  const Value& value = *match.value("layer");
-  if (!IsArithmeticWithConstant(call, value, effects)) return Skip();
-  ABSL_RETURN_IF_ERROR(CheckSoleReader(match, "y"));
-  ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
-                        WeightedLayer::Of(*value.node(), effects));
-  ABSL_ASSIGN_OR_RETURN(const ChannelStep step,
-                        ArithmeticStep(call, value, layer, effects));
-  Value* input = layer.input();
-  if (step.assumes_batch) {
-    if (!context.may_guard) {
-      return Refuse("the rank of its result is not known to be the constant's");
-    }
-    ABSL_ASSIGN_OR_RETURN(input, BuildBatchedInput(layer, builder));
-  }
-  return layer.BuildFolded(builder, input, step.map, context.rounding);
-}
-
-Family Arithmetic(std::initializer_list<absl::string_view> names) {
-  Family arithmetic = {"arithmetic", {}};
-  for (absl::string_view name : names) {
-    for (absl::string_view overload : {".Tensor", ".Scalar"}) {
-      arithmetic.targets.push_back(absl::StrCat("aten.", name, overload));
-    }
-  }
-  return arithmetic;
-}
-
-Rules ArithmeticRules(FrozenPass pass, const Family& arithmetic,
-                      const RuleContext& context) {
-  return MakeRules(pass,
-                   {R"(graph(%x, %k) {
-                         %layer = conv(%x)
-                         %y = arithmetic(%layer, %k)
-                         return %y
-                       })",
-                    R"(graph(%x, %k) {
-                         %layer = conv(%x)
-                         %y = arithmetic(%k, %layer)
-                         return %y
-                       })"},
-                   {.families = {Convolutions(), arithmetic},
-                    .where = {{"k", IsConstant()}},
-                    .shared = {"layer"}},
-                   std::bind_front(Fold, context));
-}
-
-}  // namespace
-
-Family Shifts() { return Arithmetic({"add", "add_", "sub", "sub_", "rsub"}); }
-
-Family Scalings() { return Arithmetic({"mul", "mul_", "div", "div_"}); }
-
-// TorchScript spells k − y as −y + k.
-Family Negations() {
-  return {"neg", {"aten.neg.default", "aten.neg_.default"}};
-}
-
 absl::StatusOr<ChannelStep> ArithmeticStep(const Node& call, const Value& value,
-                                           const WeightedLayer& layer,
+                                           const FoldableLayer& layer,
                                            const Effects& effects) {
   if (!IsArithmeticWithConstant(call, value, effects)) return Skip();
   if (IsNegation(call)) return ChannelStep{{.scale = Number(-1)}};
@@ -180,29 +120,121 @@ absl::StatusOr<ChannelStep> ArithmeticStep(const Node& call, const Value& value,
                         MapOf(call, call.arg(0).value() == &value, constant));
   std::optional<int64_t> rank = value.type().rank();
   if (!rank) rank = layer.input()->type().rank();
-  return ChannelStep{.map = map,
-                     .assumes_batch = tensor &&
-                                      tensor->dim() == layer.batched_rank() &&
-                                      rank != tensor->dim()};
+  const bool may_add_axis =
+      tensor && tensor->dim() == layer.batched_rank() && rank != tensor->dim();
+  return ChannelStep{
+      .map = map, .assumes_batch = may_add_axis, .may_add_axis = may_add_axis};
 }
 
-Rules ConvAddOrSubRules(const RuleContext& context) {
-  return ArithmeticRules(FrozenPass::kFoldConvAddOrSub, Shifts(), context);
+absl::StatusOr<Value*> Fold(const PassContext& context, const Match& match,
+                            const Effects& effects, Builder& builder) {
+  const Node& call = *match.node("y");
+  const Value& value = *match.value("layer");
+  if (!IsArithmeticWithConstant(call, value, effects)) return Skip();
+  ABSL_RETURN_IF_ERROR(CheckSoleReader(match, "y"));
+  ABSL_ASSIGN_OR_RETURN(const FoldableLayer layer,
+                        FoldableLayer::Of(*value.node(), effects));
+  ABSL_ASSIGN_OR_RETURN(const ChannelStep step,
+                        ArithmeticStep(call, value, layer, effects));
+  Value* input = layer.input();
+  if (step.assumes_batch) {
+    if (!context.may_guard) {
+      return Refuse("the rank of its result is not known to be the constant's");
+    }
+    ABSL_ASSIGN_OR_RETURN(input, BuildBatchedInput(layer, builder));
+  }
+  return layer.BuildFolded(builder, input, step.map,
+                           context.may_round_half_weights);
 }
 
-Rules ConvMulOrDivRules(const RuleContext& context) {
-  constexpr FrozenPass kPass = FrozenPass::kFoldConvMulOrDiv;
+Family Arithmetic(std::initializer_list<absl::string_view> names) {
+  Family arithmetic = {"arithmetic", {}};
+  for (absl::string_view name : names) {
+    for (absl::string_view overload : {".Tensor", ".Scalar"}) {
+      arithmetic.targets.push_back(absl::StrCat("aten.", name, overload));
+    }
+  }
+  return arithmetic;
+}
+
+Rules ArithmeticRules(const Family& arithmetic, const PassContext& context) {
+  return MakeRules({R"(graph(%x, %k) {
+                         %layer = conv(%x)
+                         %y = arithmetic(%layer, %k)
+                         return %y
+                       })",
+                    R"(graph(%x, %k) {
+                         %layer = conv(%x)
+                         %y = arithmetic(%k, %layer)
+                         return %y
+                       })"},
+                   {.families = {Convolutions(), arithmetic},
+                    .where = {{"k", IsConstant()}},
+                    .shared = {"layer"}},
+                   std::bind_front(Fold, context));
+}
+
+Family Shifts() { return Arithmetic({"add", "add_", "sub", "sub_", "rsub"}); }
+
+Family Scalings() { return Arithmetic({"mul", "mul_", "div", "div_"}); }
+
+// TorchScript spells k − y as −y + k.
+Family Negations() {
+  return {"neg", {"aten.neg.default", "aten.neg_.default"}};
+}
+
+Rules ConvAddOrSubRules(const PassContext& context) {
+  return ArithmeticRules(Shifts(), context);
+}
+
+Rules ConvMulOrDivRules(const PassContext& context) {
   ABSL_ASSIGN_OR_RETURN(std::vector<Rule> rules,
-                        ArithmeticRules(kPass, Scalings(), context));
+                        ArithmeticRules(Scalings(), context));
   ABSL_ASSIGN_OR_RETURN(
       const std::vector<Rule> negation,
       MakeRules(
-          kPass,
           {"graph(%x) { %layer = conv(%x)  %y = neg(%layer)  return %y }"},
           {.families = {Convolutions(), Negations()}, .shared = {"layer"}},
           std::bind_front(Fold, context)));
   rules.push_back(negation.front());
   return rules;
 }
+
+absl::StatusOr<ChannelStep> ShiftStep(const Node& call, const Value& value,
+                                      const FoldableLayer& layer,
+                                      const Effects& effects) {
+  static const absl::NoDestructor<Family> kShifts(Shifts());
+  return layer.convolves() && IsOf(*kShifts, call)
+             ? ArithmeticStep(call, value, layer, effects)
+             : Skip();
+}
+
+absl::StatusOr<ChannelStep> ScalingStep(const Node& call, const Value& value,
+                                        const FoldableLayer& layer,
+                                        const Effects& effects) {
+  static const absl::NoDestructor<Family> kScalings(Scalings());
+  static const absl::NoDestructor<Family> kNegations(Negations());
+  return layer.convolves() &&
+                 (IsOf(*kScalings, call) || IsOf(*kNegations, call))
+             ? ArithmeticStep(call, value, layer, effects)
+             : Skip();
+}
+
+constexpr ChainFolding kShiftChain = {ShiftStep};
+constexpr ChainFolding kScalingChain = {ScalingStep};
+
+}  // namespace
+
+constinit const FrozenPass FrozenPass::kFoldConvAddOrSub = {
+    .name = "fold_conv_add_or_sub",
+    .when = When::kUnlessExact,
+    .rules = ConvAddOrSubRules,
+    .chain = &kShiftChain};
+
+constinit const FrozenPass FrozenPass::kFoldConvMulOrDiv = {
+    .name = "fold_conv_mul_or_div",
+    .when = When::kUnlessExact,
+    .rules = ConvMulOrDivRules,
+    .chain = &kScalingChain};
 
 }  // namespace graft

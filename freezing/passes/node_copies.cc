@@ -1,4 +1,4 @@
-#include "graft/freezing/node_copies.h"
+#include "graft/freezing/passes/node_copies.h"
 
 #include "graft/ir/status.h"
 

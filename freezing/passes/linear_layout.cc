@@ -1,7 +1,5 @@
 // Other ways to lay out the weights of linear layers.
 
-#include "graft/freezing/linear_layout.h"
-
 #include <ATen/ops/cat.h>
 
 #include <algorithm>
@@ -10,8 +8,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "graft/freezing/rules.h"
-#include "graft/freezing/weighted_layer.h"
+#include "graft/freezing/passes/foldable_layer.h"
+#include "graft/freezing/passes/rules.h"
 #include "graft/ir/layers.h"
 #include "graft/model/constants.h"
 
@@ -20,15 +18,16 @@ namespace {
 
 struct Linear {
   Node* node;
-  WeightedLayer layer;
+  FoldableLayer layer;
 };
 
 // True if the result is dense and new, whatever the strides of the operands.
 bool IgnoresStrides(const Node& node) {
-  constexpr absl::string_view kOperators[] = {
-      "aten.add",  "aten.gelu",    "aten.linear", "aten.matmul", "aten.mul",
-      "aten.relu", "aten.sigmoid", "aten.silu",   "aten.tanh"};
-  return std::ranges::find(kOperators, node.op()) != std::end(kOperators);
+  const std::optional<WeightedLayer> layer = AsWeightedLayer(node);
+  return (layer && layer->is_linear()) ||
+         (node.schema() != nullptr && node.Has(Trait::kPointwise) &&
+          !node.Has(Trait::kRandom) && !node.schema()->Writes() &&
+          EffectsOf(node).aliases.empty());
 }
 
 bool MayJoin(const Linear& first, const Linear& next, const Effects& effects) {
@@ -46,7 +45,7 @@ std::vector<std::vector<Linear>> GroupLinears(const Graph& graph) {
   absl::flat_hash_map<const Value*, std::vector<size_t>> by_input;
   for (Node* node : graph.AllNodes()) {
     if (node->target() != "aten.linear.default") continue;
-    absl::StatusOr<WeightedLayer> layer = WeightedLayer::Of(*node, effects);
+    absl::StatusOr<FoldableLayer> layer = FoldableLayer::Of(*node, effects);
     if (!layer.ok() || layer->weight().dim() != 2) continue;
     Linear linear = {node, *std::move(layer)};
     std::vector<size_t>& candidates = by_input[linear.layer.input()];
@@ -111,8 +110,8 @@ absl::Status Concat(absl::Span<const Linear> group) {
 absl::StatusOr<Value*> Transpose(const Match& match, const Effects& effects,
                                  Builder& builder) {
   const Node& linear = *match.node("layer");
-  ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
-                        WeightedLayer::Of(linear, effects));
+  ABSL_ASSIGN_OR_RETURN(const FoldableLayer layer,
+                        FoldableLayer::Of(linear, effects));
   Value* weight =
       builder.Constant(linear.arg("weight").value()->node()->target(),
                        MakePayload(layer.weight().t().contiguous()));
@@ -123,22 +122,32 @@ absl::StatusOr<Value*> Transpose(const Match& match, const Effects& effects,
   return builder.Call("aten.add.Tensor", {product, linear.arg("bias")});
 }
 
-}  // namespace
-
-absl::Status ConcatLinears(Graph& graph, FoldReport& report) {
+// Makes the linear layers of one block that share an input into one, followed
+// by slices. A group has any number of members, so this is not a rule.
+absl::Status ConcatLinears(PassContext& /*context*/, Graph& graph,
+                           FoldReport& report) {
   for (const std::vector<Linear>& group : GroupLinears(graph)) {
     if (group.size() < 2) continue;
     ABSL_RETURN_IF_ERROR(Concat(group));
-    ++report.fired[std::string(FrozenPassName(FrozenPass::kConcatLinear))];
+    ++report.fired[std::string(FrozenPass::kConcatLinear.name)];
   }
   return absl::OkStatus();
 }
 
-Rules TransposeLinearRules(const RuleContext& /*context*/) {
+Rules TransposeLinearRules(const PassContext& /*context*/) {
   return MakeRules(
-      FrozenPass::kTransposeLinear,
       {"graph(%x, %w, %b) { %layer = aten.linear(%x, %w, %b)  return %layer }"},
       {.repeat_inputs = true}, Transpose);
 }
+
+}  // namespace
+
+constinit const FrozenPass FrozenPass::kConcatLinear = {
+    .name = "concat_linear", .when = When::kForCuda, .edit = ConcatLinears};
+
+constinit const FrozenPass FrozenPass::kTransposeLinear = {
+    .name = "transpose_linear",
+    .when = When::kOnRequest,
+    .rules = TransposeLinearRules};
 
 }  // namespace graft

@@ -1,8 +1,8 @@
 // Run-time guards, for a rewrite whose condition cannot be proved beforehand.
 // Only TorchScript needs them: an exported graph knows its shapes.
 
-#ifndef GRAFT_FREEZING_GUARD_H_
-#define GRAFT_FREEZING_GUARD_H_
+#ifndef GRAFT_FREEZING_PASSES_GUARD_H_
+#define GRAFT_FREEZING_PASSES_GUARD_H_
 
 #include <cstdint>
 
@@ -34,4 +34,4 @@ bool IsFallback(const Node& node);
 
 }  // namespace graft
 
-#endif  // GRAFT_FREEZING_GUARD_H_
+#endif  // GRAFT_FREEZING_PASSES_GUARD_H_

@@ -1,10 +1,9 @@
-#ifndef GRAFT_FREEZING_FOLD_CHAINS_H_
-#define GRAFT_FREEZING_FOLD_CHAINS_H_
+#ifndef GRAFT_FREEZING_PASSES_FOLD_CHAINS_H_
+#define GRAFT_FREEZING_PASSES_FOLD_CHAINS_H_
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
-#include "graft/freezing/frozen_passes.h"
-#include "graft/freezing/rules.h"
+#include "graft/freezing/pass.h"
 #include "graft/ir/graph.h"
 
 namespace graft {
@@ -15,9 +14,9 @@ namespace graft {
 // of a value in the run asks a later one instead. Constants must come first in
 // their blocks.
 absl::Status FoldChains(absl::Span<const FrozenPass> passes,
-                        const RuleContext& context, Graph& graph,
+                        const PassContext& context, Graph& graph,
                         FoldReport& report);
 
 }  // namespace graft
 
-#endif  // GRAFT_FREEZING_FOLD_CHAINS_H_
+#endif  // GRAFT_FREEZING_PASSES_FOLD_CHAINS_H_

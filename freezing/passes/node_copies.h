@@ -1,5 +1,5 @@
-#ifndef GRAFT_FREEZING_NODE_COPIES_H_
-#define GRAFT_FREEZING_NODE_COPIES_H_
+#ifndef GRAFT_FREEZING_PASSES_NODE_COPIES_H_
+#define GRAFT_FREEZING_PASSES_NODE_COPIES_H_
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -25,4 +25,4 @@ class NodeCopies {
 
 }  // namespace graft
 
-#endif  // GRAFT_FREEZING_NODE_COPIES_H_
+#endif  // GRAFT_FREEZING_PASSES_NODE_COPIES_H_

@@ -1,7 +1,7 @@
 // What evaluating calls on constants would add to the saved file.
 
-#ifndef GRAFT_FREEZING_FOLD_COST_H_
-#define GRAFT_FREEZING_FOLD_COST_H_
+#ifndef GRAFT_FREEZING_PASSES_FOLD_COST_H_
+#define GRAFT_FREEZING_PASSES_FOLD_COST_H_
 
 #include <ATen/core/ivalue.h>
 
@@ -54,4 +54,4 @@ class StoredMemory : private Graph::Listener {
 
 }  // namespace graft
 
-#endif  // GRAFT_FREEZING_FOLD_COST_H_
+#endif  // GRAFT_FREEZING_PASSES_FOLD_COST_H_

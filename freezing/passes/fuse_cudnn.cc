@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "graft/freezing/guard.h"
-#include "graft/freezing/rules.h"
-#include "graft/freezing/weighted_layer.h"
+#include "graft/freezing/passes/foldable_layer.h"
+#include "graft/freezing/passes/guard.h"
+#include "graft/freezing/passes/rules.h"
 
 namespace graft {
 namespace {
@@ -18,7 +18,7 @@ struct Geometry {
 };
 
 absl::StatusOr<Geometry> GeometryOf(const Node& conv,
-                                    const WeightedLayer& layer) {
+                                    const FoldableLayer& layer) {
   const at::ScalarType dtype = layer.weight().scalar_type();
   if (dtype != at::kFloat && dtype != at::kHalf) {
     return Refuse("cuDNN fuses float32 and float16 only");
@@ -43,7 +43,7 @@ bool IsFullyKnown(const Type& type) {
 
 // The bool that says whether `z` has the shape and dtype of the layer's result.
 absl::StatusOr<Value*> BuildFitTest(Builder& builder,
-                                    const WeightedLayer& layer,
+                                    const FoldableLayer& layer,
                                     const Geometry& geometry, Value* z) {
   Value* x = layer.input();
   ABSL_ASSIGN_OR_RETURN(Value * batch, builder.Call("aten.size.int", {x, 0}));
@@ -72,7 +72,7 @@ absl::StatusOr<Value*> BuildFitTest(Builder& builder,
   return builder.Call("aten.__and__.bool", {same_shape, same_dtype});
 }
 
-absl::StatusOr<Value*> Fuse(const RuleContext& context, const Match& match,
+absl::StatusOr<Value*> Fuse(const PassContext& context, const Match& match,
                             const Effects& effects, Builder& builder) {
   const Node& conv = *match.node("layer");
   const Node* sum = match.node("sum");
@@ -83,8 +83,8 @@ absl::StatusOr<Value*> Fuse(const RuleContext& context, const Match& match,
     return Refuse(
         "cuDNN neither scales the convolution nor writes the other operand");
   }
-  ABSL_ASSIGN_OR_RETURN(const WeightedLayer layer,
-                        WeightedLayer::Of(conv, effects));
+  ABSL_ASSIGN_OR_RETURN(const FoldableLayer layer,
+                        FoldableLayer::Of(conv, effects));
   ABSL_ASSIGN_OR_RETURN(const Geometry geometry, GeometryOf(conv, layer));
   const auto fused = [&](Builder& into) {
     std::vector<Argument> args = {layer.input(), conv.arg("weight")};
@@ -118,11 +118,8 @@ absl::StatusOr<Value*> Fuse(const RuleContext& context, const Match& match,
   return BuildGuarded(match, builder, condition, fused);
 }
 
-}  // namespace
-
-Rules CudnnConvReluRules(const RuleContext& context) {
+Rules CudnnConvReluRules(const PassContext& context) {
   return MakeRules(
-      FrozenPass::kFuseCudnnConvRelu,
       {R"(graph(%x) {
             %layer = conv(%x)
             %y = relu(%layer)
@@ -146,5 +143,13 @@ Rules CudnnConvReluRules(const RuleContext& context) {
        .repeat_inputs = true},
       std::bind_front(Fuse, context));
 }
+
+}  // namespace
+
+constinit const FrozenPass FrozenPass::kFuseCudnnConvRelu = {
+    .name = "fuse_cudnn_conv_relu",
+    .when = When::kForCuda,
+    .rules = CudnnConvReluRules,
+    .runs_on_cpu = false};
 
 }  // namespace graft

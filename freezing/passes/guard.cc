@@ -1,10 +1,10 @@
-#include "graft/freezing/guard.h"
+#include "graft/freezing/passes/guard.h"
 
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "graft/freezing/node_copies.h"
+#include "graft/freezing/passes/node_copies.h"
 #include "graft/ir/status.h"
 
 namespace graft {

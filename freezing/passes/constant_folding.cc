@@ -1,4 +1,6 @@
-#include "graft/freezing/constant_folding.h"
+// Evaluates the calls that depend on constants alone, and inlines the branches
+// that constants choose. It leaves a call whose result is written, or is handed
+// to the caller, or would make the file much larger.
 
 #include <algorithm>
 #include <cstdint>
@@ -12,14 +14,17 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "graft/freezing/deferred_calls.h"
-#include "graft/freezing/fold_cost.h"
-#include "graft/freezing/node_copies.h"
+#include "graft/freezing/pass.h"
+#include "graft/freezing/passes/deferred_calls.h"
+#include "graft/freezing/passes/fold_cost.h"
+#include "graft/freezing/passes/node_copies.h"
 #include "graft/ir/builder.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
 #include "graft/model/autocast.h"
 #include "graft/model/constants.h"
+#include "graft/ops/quantization.h"
+#include "graft/rewriter/report.h"
 #include "graft/runtime/node_call.h"
 
 namespace graft {
@@ -53,8 +58,8 @@ bool IsReproducible(const Node& node) {
     return false;
   }
   // Dequantizing is left to the runtime, which wants the int8 weights.
-  return StartsWithAny(op, {"operator.", "math.", "torch.sym_",
-                            "quantized_decomposed.quantize_"}) ||
+  return StartsWithAny(op, {"operator.", "math.", "torch.sym_"}) ||
+         IsQuantize(node) ||
          (StartsWithAny(op, {"aten.", "prim."}) && op != "aten.dequantize" &&
           !StartsWithAny(op, {"aten.is_", "prim.is_"}));
 }
@@ -117,10 +122,9 @@ double AllowanceFor(const StoredMemory::Sources& sources) {
 
 class Folder {
  public:
-  Folder(Graph& graph, const Source* source, const RuleContext& context,
-         FoldReport& report)
+  Folder(Graph& graph, const PassContext& context, FoldReport& report)
       : graph_(graph),
-        source_(source),
+        source_(context.source),
         context_(context),
         report_(report),
         effects_(Effects::Tracking(graph)),
@@ -161,12 +165,11 @@ class Folder {
 
  private:
   static std::string Name() {
-    return std::string(FrozenPassName(FrozenPass::kFoldConstants));
+    return std::string(FrozenPass::kFoldConstants.name);
   }
 
   const Block* TakenBranch(const Node& node) const {
-    if ((node.op() != "prim.If" && node.op() != "higher_order.cond") ||
-        node.blocks().size() != 2) {
+    if (!node.Has(Trait::kBranch) || node.blocks().size() != 2) {
       return nullptr;
     }
     std::optional<double> condition = node.arg(0).AsNumber();
@@ -332,15 +335,14 @@ class Folder {
 
   Graph& graph_;
   const Source* source_;
-  const RuleContext& context_;
+  const PassContext& context_;
   FoldReport& report_;
   const Effects effects_;
   StoredMemory stored_;
   DeferredCalls deferred_;
 };
 
-}  // namespace
-
+// The bytes that all the folds of constants in `graph` may add to its file.
 double SpareBytes(const Graph& graph) {
   Memory weights;
   for (const Node* node : graph.AllNodes()) {
@@ -352,13 +354,18 @@ double SpareBytes(const Graph& graph) {
   return kModelBytes + kModelShare * TotalBytes(weights);
 }
 
-absl::Status FoldConstants(Graph& graph, const Source* source,
-                           const RuleContext& context, double& spare_bytes,
+absl::Status FoldConstants(PassContext& context, Graph& graph,
                            FoldReport& report) {
-  Folder folder(graph, source, context, report);
+  if (!context.spare_bytes) context.spare_bytes = SpareBytes(graph);
+  Folder folder(graph, context, report);
   ABSL_RETURN_IF_ERROR(folder.FoldBlock(graph.body()));
-  folder.FoldDeferred(spare_bytes);
+  folder.FoldDeferred(*context.spare_bytes);
   return absl::OkStatus();
 }
+
+}  // namespace
+
+constinit const FrozenPass FrozenPass::kFoldConstants = {
+    .name = "fold_constants", .edit = FoldConstants};
 
 }  // namespace graft

@@ -1,5 +1,5 @@
-#ifndef GRAFT_FREEZING_DEFERRED_CALLS_H_
-#define GRAFT_FREEZING_DEFERRED_CALLS_H_
+#ifndef GRAFT_FREEZING_PASSES_DEFERRED_CALLS_H_
+#define GRAFT_FREEZING_PASSES_DEFERRED_CALLS_H_
 
 #include <string>
 #include <vector>
@@ -35,4 +35,4 @@ class DeferredCalls {
 
 }  // namespace graft
 
-#endif  // GRAFT_FREEZING_DEFERRED_CALLS_H_
+#endif  // GRAFT_FREEZING_PASSES_DEFERRED_CALLS_H_

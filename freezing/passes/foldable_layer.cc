@@ -1,4 +1,4 @@
-#include "graft/freezing/weighted_layer.h"
+#include "graft/freezing/passes/foldable_layer.h"
 
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/zeros.h>
@@ -11,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/model/autocast.h"
@@ -121,72 +120,60 @@ absl::StatusOr<at::Tensor> FoldableTensor(const Argument& argument,
   return tensor->detach();
 }
 
-absl::StatusOr<WeightedLayer> WeightedLayer::Of(const Node& node,
+absl::StatusOr<FoldableLayer> FoldableLayer::Of(const Node& node,
                                                 const Effects& effects) {
   if (IsUnderAutocast(node)) return Refuse("autocast chooses its dtype");
-  WeightedLayer layer;
-  layer.node_ = &node;
-  bool transposed = absl::StartsWith(node.op(), "aten.conv_transpose");
-  std::optional<int64_t> groups = node.arg("groups").AsInt();
-  if (node.op() == "aten.addmm") {
-    if (node.arg("beta").AsNumber() != 1) return Refuse("it scales its bias");
-    layer.bias_index_ = 0;
-    layer.input_index_ = 1;
-    layer.weight_index_ = 2;
-    transposed = true;
-    groups = 1;
-  } else if (!node.arg("transposed").is_none()) {
-    if (!node.arg("transposed").AsBool()) return Refuse("it may be transposed");
-    transposed = *node.arg("transposed").AsBool();
-  }
-
-  ABSL_ASSIGN_OR_RETURN(
-      layer.weight_,
-      FoldableTensor(node.arg(layer.weight_index_), effects, "its weight"));
+  const std::optional<WeightedLayer> view = AsWeightedLayer(node);
+  if (!view || !view->layout.bias)
+    return Refuse("it may be transposed, or writes an argument");
+  if (view->scales_bias) return Refuse("it scales its bias");
+  FoldableLayer layer;
+  layer.view_ = *view;
+  ABSL_ASSIGN_OR_RETURN(layer.weight_,
+                        FoldableTensor(view->weight(), effects, "its weight"));
   if (layer.input() == nullptr || layer.weight_.dim() < 2) {
     return Refuse("it has no axis of channels");
   }
   layer.channels_ = layer.weight_.size(0);
-  if (transposed) {
+  if (view->output_axis() == 1) {
+    const std::optional<int64_t>& groups = view->groups;
     if (groups.value_or(0) <= 0 || layer.weight_.size(0) % *groups != 0) {
       return Refuse("its number of groups is not known");
     }
-    layer.transposed_groups_ = groups;
     layer.channels_ = layer.weight_.size(1) * *groups;
   }
 
-  if (node.arg(layer.bias_index_).is_none()) return layer;
-  ABSL_ASSIGN_OR_RETURN(layer.bias_, FoldableTensor(node.arg(layer.bias_index_),
-                                                    effects, "its bias"));
+  if (view->bias().is_none()) return layer;
+  ABSL_ASSIGN_OR_RETURN(layer.bias_,
+                        FoldableTensor(view->bias(), effects, "its bias"));
   if (layer.bias_.dim() != 1 || layer.bias_.size(0) != layer.channels_) {
     return Refuse("its bias is not one number for each channel");
   }
   return layer;
 }
 
-at::Tensor WeightedLayer::AlongOutputChannels(const at::Tensor& scale) const {
+at::Tensor FoldableLayer::AlongOutputChannels(const at::Tensor& scale) const {
   const at::Tensor each = scale.to(weight_.device()).expand({channels_});
   std::vector<int64_t> shape(weight_.dim(), 1);
   shape[0] = weight_.size(0);
-  if (!transposed_groups_) return each.reshape(shape);
+  if (view_.output_axis() == 0) return each.reshape(shape);
   // The rows of a group are its inputs, and share the group's outputs.
-  const int64_t groups = *transposed_groups_;
+  const int64_t groups = *view_.groups;
   shape[1] = weight_.size(1);
   return each.reshape({groups, 1, -1})
       .expand({groups, shape[0] / groups, -1})
       .reshape(shape);
 }
 
-absl::StatusOr<Value*> WeightedLayer::BuildFolded(Builder& builder,
-                                                  Value* input,
-                                                  const ChannelMap& map,
-                                                  Rounding rounding) const {
-  const bool must_be_exact = rounding == Rounding::kWideDtypesOnly &&
+absl::StatusOr<Value*> FoldableLayer::BuildFolded(
+    Builder& builder, Value* input, const ChannelMap& map,
+    bool may_round_half_weights) const {
+  const bool must_be_exact = !may_round_half_weights &&
                              weight_.element_size() < int64_t{sizeof(float)};
-  NodeSpec call = NodeSpec::From(*node_);
+  NodeSpec call = NodeSpec::From(*view_.node);
   call.layers.clear();
-  call.args[input_index_] = input;
-  const std::string name = node_->arg(weight_index_).value()->node()->target();
+  call.args[view_.layout.input] = input;
+  const std::string name = view_.weight().value()->node()->target();
   if (map.scale.defined()) {
     ABSL_ASSIGN_OR_RETURN(at::Tensor weight,
                           Scaled(weight_, AlongOutputChannels(map.scale)));
@@ -194,7 +181,7 @@ absl::StatusOr<Value*> WeightedLayer::BuildFolded(Builder& builder,
       ABSL_RETURN_IF_ERROR(CheckExact(
           weight, weight_.to(at::kDouble).mul(AlongOutputChannels(map.scale))));
     }
-    call.args[weight_index_] =
+    call.args[view_.layout.weight] =
         builder.Constant(name, MakePayload(std::move(weight)));
   }
   if (bias_.defined() || map.shift.defined()) {
@@ -208,8 +195,8 @@ absl::StatusOr<Value*> WeightedLayer::BuildFolded(Builder& builder,
     if (must_be_exact) {
       ABSL_RETURN_IF_ERROR(CheckExact(bias.to(weight_.scalar_type()), bias));
     }
-    const Value* old_bias = node_->arg(bias_index_).value();
-    call.args[bias_index_] =
+    const Value* old_bias = view_.bias().value();
+    call.args[*view_.layout.bias] =
         builder.Constant(old_bias != nullptr ? old_bias->node()->target()
                                              : absl::StrCat(name, "_bias"),
                          MakePayload(bias.to(weight_.scalar_type())));
