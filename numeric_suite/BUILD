@@ -6,11 +6,11 @@ graft_cc_library(
     name = "error_metrics",
     srcs = ["error_metrics.cc"],
     hdrs = ["error_metrics.h"],
-    deps = [
+    implementation_deps = [
         "//ir:status",
         "//model:exceptions",
-        "//third_party:libtorch",
     ],
+    deps = ["//third_party:libtorch"],
 )
 
 graft_cc_library(
@@ -25,13 +25,15 @@ graft_cc_library(
     name = "output_error",
     srcs = ["output_error.cc"],
     hdrs = ["output_error.h"],
-    deps = [
-        ":error_metrics",
+    implementation_deps = [
         ":random_state",
         "//ir:status",
+        "//model:exceptions",
+    ],
+    deps = [
+        ":error_metrics",
         "//model",
         "//model:dataset",
-        "//model:exceptions",
         "//runtime:interpreter",
         "//third_party:libtorch",
     ],
@@ -41,41 +43,37 @@ graft_cc_library(
     name = "distribution",
     srcs = ["distribution.cc"],
     hdrs = ["distribution.h"],
-    deps = [
-        "//model:exceptions",
-        "//third_party:libtorch",
-    ],
+    implementation_deps = ["//model:exceptions"],
+    deps = ["//third_party:libtorch"],
 )
 
 graft_cc_library(
     name = "observers",
     srcs = ["observers.cc"],
     hdrs = ["observers.h"],
-    deps = [
-        "//ir:graph",
-        "//quant_patterns:markers",
-    ],
+    implementation_deps = ["//quant_patterns:markers"],
+    deps = ["//ir:graph"],
 )
 
 graft_cc_library(
     name = "layer",
     hdrs = ["layer.h"],
-    deps = [
-        "//third_party:libtorch",
-    ],
+    deps = ["//third_party:libtorch"],
 )
 
 graft_cc_library(
     name = "shadows",
     srcs = ["shadows.cc"],
     hdrs = ["shadows.h"],
-    deps = [
-        ":layer",
+    implementation_deps = [
         "//ir:status",
-        "//model",
         "//model:exceptions",
         "//numeric_suite/pairing:model_pair",
         "//numeric_suite/pairing:paired_run",
+    ],
+    deps = [
+        ":layer",
+        "//model",
         "//third_party:libtorch",
     ],
 )
@@ -84,19 +82,23 @@ graft_cc_library(
     name = "comparison",
     srcs = ["comparison.cc"],
     hdrs = ["comparison.h"],
+    implementation_deps = [
+        "//ir:status",
+        "//numeric_suite/pairing:model_pair",
+        "//numeric_suite/pairing:paired_run",
+        "//ops:quantization",
+    ],
     deps = [
         ":distribution",
         ":error_metrics",
         ":layer",
         ":output_error",
         "//ir:graph",
-        "//ir:status",
         "//model",
         "//model:constants",
         "//model:dataset",
-        "//numeric_suite/pairing:model_pair",
-        "//numeric_suite/pairing:operators",
-        "//numeric_suite/pairing:paired_run",
+        "//ops:encoding",
+        "//quant_patterns:pattern_table",
         "//third_party:libtorch",
     ],
 )
@@ -105,10 +107,10 @@ graft_cc_library(
     name = "costs",
     srcs = ["costs.cc"],
     hdrs = ["costs.h"],
+    implementation_deps = ["//ir:status"],
     deps = [
         ":comparison",
         "//freezing:freeze",
-        "//ir:status",
         "//model",
         "//runtime/tuned:engine",
         "//runtime/tuned:plan",
@@ -130,9 +132,10 @@ graft_cc_library(
         "//ir:status",
         "//model",
         "//model:dataset",
-        "//quant_patterns:pattern_table",
+        "//ops:weighted_layer",
         "//runtime:interpreter",
         "//runtime/tuned:engine",
+        "//runtime/tuned:options",
         "//third_party:libtorch",
     ],
 )

@@ -13,16 +13,17 @@
 #include "graft/ir/status.h"
 #include "graft/numeric_suite/costs.h"
 #include "graft/numeric_suite/random_state.h"
-#include "graft/quant_patterns/pattern_table.h"
+#include "graft/ops/weighted_layer.h"
 #include "graft/runtime/interpreter.h"
 #include "graft/runtime/tuned/engine.h"
+#include "graft/runtime/tuned/options.h"
 
 namespace graft {
 namespace {
 
 using Names = absl::flat_hash_set<std::string>;
 
-constexpr auto kBfloat16 = decltype(EngineOptions::precision)::kBfloat16;
+constexpr auto kBfloat16 = EnginePrecision::kBfloat16;
 
 bool AnyOf(absl::Span<const std::string> layers, const Names& names) {
   return absl::c_any_of(
@@ -40,9 +41,9 @@ absl::StatusOr<Model> ForInference(const Model& model) {
 // Rounds both factors of the products of `layers`.
 absl::Status RoundFactors(const Names& layers, Graph& graph) {
   for (Node* node : graph.AllNodes()) {
-    const std::optional<Role> role = PatternTable::Default().RoleOf(*node);
-    if (!role || !role->weight || !AnyOf(node->layers(), layers)) continue;
-    for (const size_t factor : {role->input, *role->weight}) {
+    const std::optional<WeightedLayer> layer = AsWeightedLayer(*node);
+    if (!layer || !AnyOf(node->layers(), layers)) continue;
+    for (const size_t factor : {layer->layout.input, layer->layout.weight}) {
       Value* value = node->arg(factor).value();
       if (value == nullptr) continue;
       for (const DType dtype : {DType::kBFloat16, DType::kFloat32}) {

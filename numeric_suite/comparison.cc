@@ -24,8 +24,9 @@
 #include "graft/model/dataset.h"
 #include "graft/model/model.h"
 #include "graft/numeric_suite/pairing/model_pair.h"
-#include "graft/numeric_suite/pairing/operators.h"
 #include "graft/numeric_suite/pairing/paired_run.h"
+#include "graft/ops/encoding.h"
+#include "graft/ops/quantization.h"
 
 namespace graft {
 namespace {
@@ -60,7 +61,7 @@ std::optional<double> ConstantNumber(const Argument& argument) {
 
 // Nothing unless `node` rounds a whole tensor to one range that is fixed.
 std::optional<Grid> GridOf(const Node& node) {
-  if (!pairing::IsRounding(node)) return std::nullopt;
+  if (!IsRounding(node)) return std::nullopt;
   const std::optional<double> scale = ConstantNumber(node.arg("scale"));
   const std::optional<double> zero = ConstantNumber(node.arg("zero_point"));
   const std::optional<double> min = node.arg("quant_min").AsNumber();
@@ -70,13 +71,14 @@ std::optional<Grid> GridOf(const Node& node) {
 }
 
 std::optional<Grid> GridOf(const at::Tensor& tensor) {
-  if (!tensor.is_quantized() || tensor.element_size() != 1 ||
-      tensor.qscheme() != at::kPerTensorAffine) {
+  if (!tensor.is_quantized() || tensor.qscheme() != at::kPerTensorAffine)
     return std::nullopt;
-  }
-  const int min = tensor.scalar_type() == at::kQInt8 ? -128 : 0;
+  const std::optional<IntegerGrid> whole = IntegerGrid::Whole(
+      ToDType(tensor.scalar_type()).value_or(DType::kQInt32));
+  if (!whole) return std::nullopt;
   return Grid::Of(tensor.q_scale(), static_cast<double>(tensor.q_zero_point()),
-                  min, min + 255);
+                  static_cast<double>(whole->min),
+                  static_cast<double>(whole->max));
 }
 
 // Undefined for anything but a tensor of real numbers.
@@ -294,8 +296,9 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& other,
     return absl::InvalidArgumentError("there are no inputs to compare on");
   }
   ABSL_ASSIGN_OR_RETURN(const Values example, inputs.Read(0));
-  ABSL_ASSIGN_OR_RETURN(const auto pair,
-                        pairing::ModelPair::Create(reference, other, example));
+  ABSL_ASSIGN_OR_RETURN(
+      const auto pair,
+      pairing::ModelPair::Create(reference, other, example, *options.patterns));
   std::vector<size_t> all(pair->layers.size());
   std::iota(all.begin(), all.end(), 0);
   ABSL_ASSIGN_OR_RETURN(pairing::PairedRun run,

@@ -17,6 +17,7 @@
 #include "graft/numeric_suite/error_metrics.h"  // IWYU pragma: export
 #include "graft/numeric_suite/layer.h"          // IWYU pragma: export
 #include "graft/numeric_suite/output_error.h"   // IWYU pragma: export
+#include "graft/quant_patterns/pattern_table.h"
 
 namespace graft {
 
@@ -74,6 +75,8 @@ struct Comparison {
 struct CompareOptions {
   // Told after each call.
   std::function<void(size_t done, size_t total)> progress = {};
+  // Which operators fuse into one layer, and which are related.
+  const PatternTable* patterns = &PatternTable::Default();
 };
 
 // Runs frozen copies of both models, in eval mode, on each of `inputs`. Memory

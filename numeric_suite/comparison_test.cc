@@ -387,9 +387,10 @@ TEST(Compare, AgreesWithPyTorchOnAModelFromTorchao) {
 }
 
 TEST(Compare, FindsAPlantedOutlier) {
-  for (uint32_t seed = 0; seed < 20; ++seed) {
-    ASSERT_OK_AND_ASSIGN(const auto planted,
-                         test::PlantedOutlier::Create(seed));
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    ASSERT_OK_AND_ASSIGN(
+        const auto planted,
+        test::PlantedOutlier::Create(seed % 20, /*mild=*/seed >= 20));
     ASSERT_OK_AND_ASSIGN(
         const QuantizedModel int8,
         Quantize(planted.model, RandomInputs(planted.model, 8)));

@@ -3,24 +3,28 @@ load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_proto_libr
 graft_proto_library(
     name = "recipe_proto",
     srcs = ["recipe.proto"],
+    visibility = ["//visibility:public"],
 )
 
 graft_proto_library(
     name = "statistics_proto",
     srcs = ["statistics.proto"],
+    visibility = ["//visibility:public"],
 )
 
 graft_cc_library(
     name = "recipe",
     srcs = ["recipe.cc"],
     hdrs = ["recipe.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        ":recipe_proto",
+    implementation_deps = [
         "//ir:status",
         "//model/io:atomic_file",
         "//model/io:mapped_file",
         "//quant_patterns:text_proto",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":recipe_proto",
         "//third_party:protobuf",
     ],
 )
@@ -34,6 +38,7 @@ graft_cc_library(
         ":recipe_proto",
         ":statistics_proto",
         "//ir:graph",
+        "//ops:encoding",
     ],
 )
 
@@ -41,13 +46,15 @@ graft_cc_library(
     name = "statistics",
     srcs = ["statistics.cc"],
     hdrs = ["statistics.h"],
+    implementation_deps = [
+        "//ir:status",
+        "//model/io:atomic_file",
+        "//model/io:mapped_file",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":observers",
         ":statistics_proto",
-        "//ir:status",
-        "//model/io:atomic_file",
-        "//model/io:mapped_file",
     ],
 )
 
@@ -61,7 +68,9 @@ graft_cc_library(
         "//ir:layers",
         "//model:autocast",
         "//model:constants",
+        "//ops:weighted_layer",
         "//quant_patterns:fused_groups",
+        "//quant_patterns:layer_role",
         "//quant_patterns:pattern_table",
         "//third_party:libtorch",
     ],
@@ -81,16 +90,19 @@ graft_cc_library(
     name = "prepare",
     srcs = ["prepare.cc"],
     hdrs = ["prepare.h"],
-    visibility = ["//visibility:public"],
-    deps = [
+    implementation_deps = [
         ":candidates",
         ":int8_flow",
-        "//freezing:freeze",
         "//ir:status",
+        "//numeric_suite/unfusing:unfuse",
+        "//ops:quantization",
+        "//quant_patterns:markers",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//freezing:freeze",
         "//model",
         "//numeric_suite:observers",
-        "//numeric_suite/unfusing:unfuse",
-        "//quant_patterns:markers",
         "//quant_patterns:pattern_table",
         "//third_party:libtorch",
     ],
@@ -100,17 +112,19 @@ graft_cc_library(
     name = "calibrate",
     srcs = ["calibrate.cc"],
     hdrs = ["calibrate.h"],
+    implementation_deps = [
+        ":candidates",
+        "//ir:status",
+        "//model:exceptions",
+        "//quant_patterns:markers",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        ":candidates",
         ":observers",
         ":statistics",
-        "//ir:status",
         "//model",
         "//model:constants",
         "//model:dataset",
-        "//model:exceptions",
-        "//quant_patterns:markers",
         "//runtime:interpreter",
         "//third_party:libtorch",
     ],
@@ -130,6 +144,7 @@ graft_cc_library(
         "//ir:graph",
         "//ir:layers",
         "//ir:status",
+        "//ops:weighted_layer",
         "//third_party:libtorch",
     ],
 )
@@ -145,6 +160,7 @@ graft_cc_library(
         ":statistics",
         "//ir:status",
         "//third_party:libtorch",
+        "//weights:encoded_weight",
     ],
 )
 
@@ -186,6 +202,7 @@ graft_cc_library(
         "//model:dataset",
         "//numeric_suite:output_error",
         "//numeric_suite:random_state",
+        "//quant_patterns:layer_role",
         "//quant_patterns:pattern_table",
         "//runtime:interpreter",
         "//third_party:libtorch",
@@ -204,6 +221,7 @@ graft_cc_library(
         "//ir:graph",
         "//ir:status",
         "//model:constants",
+        "//ops:quantization",
         "//third_party:libtorch",
     ],
 )
@@ -216,25 +234,28 @@ graft_cc_library(
         "layer_report.h",
     ],
     hdrs = ["convert.h"],
-    visibility = ["//visibility:public"],
-    deps = [
-        ":calibrate",
+    implementation_deps = [
         ":candidates",
         ":emitter",
         ":idle_settings",
         ":int8_flow",
-        ":observers",
         ":origin",
-        ":recipe",
         ":selection",
-        ":statistics",
         ":weights",
+        "//ir:status",
+        "//model:exceptions",
+        "//ops:stems",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":calibrate",
+        ":observers",
+        ":recipe",
+        ":statistics",
         "//ir:dead_code",
         "//ir:effects",
-        "//ir:status",
         "//model",
         "//model:constants",
-        "//model:exceptions",
         "//numeric_suite:observers",
         "//quant_patterns:pattern_table",
         "//third_party:libtorch",
@@ -245,13 +266,13 @@ graft_cc_library(
     name = "quantize",
     srcs = ["quantize.cc"],
     hdrs = ["quantize.h"],
+    implementation_deps = ["//ir:status"],
     visibility = ["//visibility:public"],
     deps = [
         ":calibrate",
         ":convert",
         ":prepare",
         ":recipe",
-        "//ir:status",
         "//model",
         "//model:dataset",
         "//third_party:libtorch",

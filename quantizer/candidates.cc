@@ -14,6 +14,7 @@
 #include "graft/ir/layers.h"
 #include "graft/model/autocast.h"
 #include "graft/model/constants.h"
+#include "graft/quant_patterns/layer_role.h"
 
 namespace graft::quantizer {
 namespace {
@@ -46,8 +47,7 @@ class Finder {
  public:
   explicit Finder(const Graph& graph) : effects_(graph) {}
 
-  void Add(const FusedGroup& group, const Role& role) {
-    Candidate layer = {.group = group, .role = role};
+  void Add(Candidate layer) {
     const std::optional<std::vector<Value*>> inputs =
         layer.has_weight() ? WeightedInputs(layer) : PlainInputs(layer);
     if (!inputs) return;
@@ -212,7 +212,9 @@ Candidates FindCandidates(const Graph& graph, const PatternTable& patterns) {
   Finder finder(graph);
   for (const FusedGroup& group : FindFusedGroups(graph, patterns)) {
     if (const std::optional<Role> role = patterns.RoleOf(*group.base)) {
-      finder.Add(group, *role);
+      finder.Add({.group = group,
+                  .role = *role,
+                  .weighted = AsWeightedLayer(*group.base, patterns)});
     }
   }
   return finder.Take();

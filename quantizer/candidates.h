@@ -13,6 +13,7 @@
 
 #include "absl/strings/string_view.h"
 #include "graft/ir/graph.h"
+#include "graft/ops/weighted_layer.h"
 #include "graft/quant_patterns/fused_groups.h"
 #include "graft/quant_patterns/pattern_table.h"
 
@@ -40,22 +41,21 @@ struct Read {
 // A fused group that has a role.
 struct Candidate {
   Node& base() const { return *group.base; }
-  bool has_weight() const { return role.weight.has_value(); }
+  bool has_weight() const { return weighted.has_value(); }
   bool is(Role::Kind kind) const { return role.kind == kind; }
-  bool is_linear() const {
-    return is(Role::Kind::kLinear) || is(Role::Kind::kMatrixProduct);
-  }
+  bool is_linear() const { return weighted && weighted->is_linear(); }
   // Where it has `weights`. A recurrent layer's is a list.
   Argument weight_argument() const;
   // The axis of its input that a convolution or a linear layer sums over.
   int64_t channel_axis() const {
-    return is_linear() ? -1 : 1 - weights[0].dim();
+    return weighted->channel_axis(weights[0].dim());
   }
 
   std::string name;                 // Unique.
   std::vector<std::string> layers;  // `name` first.
   FusedGroup group;
   Role role;
+  std::optional<WeightedLayer> weighted = {};  // If the role has a weight.
   std::string obstacle = {};  // Why a layer with a weight must stay in float.
   // The weight, or all that is in a recurrent layer's list.
   std::vector<at::Tensor> weights = {};

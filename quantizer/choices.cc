@@ -17,6 +17,7 @@
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
 #include "graft/numeric_suite/random_state.h"
+#include "graft/quant_patterns/layer_role.h"
 #include "graft/quant_patterns/pattern_table.h"
 #include "graft/runtime/interpreter.h"
 
@@ -32,7 +33,8 @@ enum class Stage : uint8_t {
 
 class Stages {
  public:
-  explicit Stages(const Graph& graph) : stages_(graph.value_id_limit()) {
+  Stages(const Graph& graph, const PatternTable& patterns)
+      : patterns_(patterns), stages_(graph.value_id_limit()) {
     Visit(graph.body(), Stage::kExact);
   }
 
@@ -67,8 +69,7 @@ class Stages {
         stage = std::max(stage, Visit(*nested, given));
       }
       if (Picks(*node)) stage = Stage::kPicked;
-      const std::optional<Role> role = PatternTable::Default().RoleOf(*node);
-      if (role && role->weight) stage = Stage::kComputed;
+      if (AsWeightedLayer(*node, patterns_)) stage = Stage::kComputed;
       for (const Value* result : node->results()) stages_[result->id()] = stage;
       for (const Value* written : EffectsOf(*node).writes) {
         stages_[written->id()] = std::max(stages_[written->id()], stage);
@@ -77,6 +78,7 @@ class Stages {
     return Latest(block.output()->operands());
   }
 
+  const PatternTable& patterns_;
   std::vector<Stage> stages_;
 };
 
@@ -96,8 +98,8 @@ bool IsDiscrete(const c10::IValue& value) {
 // names of values, so both models know it by one name.
 class Chooser : public Watcher {
  public:
-  explicit Chooser(const Graph& graph) {
-    const Stages stages(graph);
+  Chooser(const Graph& graph, const PatternTable& patterns) {
+    const Stages stages(graph, patterns);
     for (const Node* node : graph.AllNodes()) {
       if (!node->blocks().empty() ||
           stages.Latest(node->operands()) == Stage::kExact) {
@@ -174,22 +176,23 @@ class Chooser : public Watcher {
 
 }  // namespace
 
-bool DependsOnChoices(const Model& prepared, const OutputError& error) {
+bool DependsOnChoices(const Model& prepared, const OutputError& error,
+                      const PatternTable& patterns) {
   const Graph& graph = prepared.graph();
   return !error.mismatch.empty() || !error.any_floating ||
-         Stages(graph).Latest(graph.body().output()->operands()) ==
+         Stages(graph, patterns).Latest(graph.body().output()->operands()) ==
              Stage::kPicked;
 }
 
-absl::StatusOr<std::optional<double>> AlignedSqnrDb(const Model& prepared,
-                                                    const Model& converted,
-                                                    const Dataset& data) {
+absl::StatusOr<std::optional<double>> AlignedSqnrDb(
+    const Model& prepared, const Model& converted, const Dataset& data,
+    const PatternTable& patterns) {
   ABSL_ASSIGN_OR_RETURN(const Model first, prepared.Clone());
   ABSL_ASSIGN_OR_RETURN(const Model second, converted.Clone());
   ABSL_ASSIGN_OR_RETURN(const Interpreter leader, Interpreter::Create(first));
   ABSL_ASSIGN_OR_RETURN(const Interpreter follower,
                         Interpreter::Create(second));
-  Chooser chooser(first.graph());
+  Chooser chooser(first.graph(), patterns);
   OutputErrorAccumulator outputs;
   for (size_t i = 0; i < data.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(Values call, data.Read(i));

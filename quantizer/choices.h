@@ -11,19 +11,21 @@
 #include "graft/model/dataset.h"
 #include "graft/model/model.h"
 #include "graft/numeric_suite/output_error.h"
+#include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::quantizer {
 
 // True if `error`, of a model converted from `prepared`, may owe more to such
 // choices than to its layers.
-bool DependsOnChoices(const Model& prepared, const OutputError& error);
+bool DependsOnChoices(const Model& prepared, const OutputError& error,
+                      const PatternTable& patterns);
 
 // The SQNR of `converted` when it is given the choices of `prepared`: that of
 // the worst output, or of the worst tensor that a choice is made from. Nothing
 // if the outputs differ in shape even so.
-absl::StatusOr<std::optional<double>> AlignedSqnrDb(const Model& prepared,
-                                                    const Model& converted,
-                                                    const Dataset& data);
+absl::StatusOr<std::optional<double>> AlignedSqnrDb(
+    const Model& prepared, const Model& converted, const Dataset& data,
+    const PatternTable& patterns);
 
 }  // namespace graft::quantizer
 

@@ -74,16 +74,21 @@ absl::Status CheckAnyQuantized(absl::Span<const LayerChoice> layers) {
                    layers[0].name, ": ", layers[0].reason, ")"));
 }
 
-Rounding DynamicRounding(const Candidate& layer, const Settings& settings) {
+Rounding DynamicRounding(const Candidate& layer, const Settings& settings,
+                         bool may_be_empty) {
   if (!settings.activations().per_token() || !layer.is_linear()) {
-    return {.grid = ActivationGrid(settings.activations())};
+    return {.encoding = {.grid = ActivationGrid(settings.activations()),
+                         .dynamic = true},
+            .padded = may_be_empty};
   }
-  return {.grid = {DType::kInt8, -127, 127, true}, .per_token = true};
+  return {.encoding = {.grid = {DType::kInt8, -127, 127, true},
+                       .granularity = Encoding::Granularity::kRow,
+                       .dynamic = true}};
 }
 
 Rounding StaticRounding(ValueRange range, const Settings& settings) {
   const IntegerGrid grid = ActivationGrid(settings.activations());
-  return {.grid = grid, .fixed = FitGrid(range, grid)};
+  return {.encoding = {.grid = grid}, .fixed = FitGrid(range, grid)};
 }
 
 }  // namespace
@@ -98,6 +103,8 @@ class Converter::Impl {
       seen_[seen.name()] = &seen;
     }
   }
+
+  const PatternTable& patterns() const { return patterns_; }
 
   absl::StatusOr<QuantizedModel> Convert(const Recipe& recipe) {
     ABSL_RETURN_IF_ERROR(CheckRecipe(recipe));
@@ -215,11 +222,12 @@ class Converter::Impl {
     if (settings.precision() == Settings::FLOAT16) return false;
 
     const Settings::Range& given = settings.activations().range();
-    Rounding rounding = DynamicRounding(layer, settings);
     // PyTorch's choose_qparams raises on an empty tensor. A TorchScript file
     // carries a function in its place, which does not.
-    rounding.padded = unobserved_.format() == Format::kExported &&
-                      !input.value->type().static_sizes();
+    Rounding rounding =
+        DynamicRounding(layer, settings,
+                        unobserved_.format() == Format::kExported &&
+                            !input.value->type().static_sizes());
     if (settings.precision() == Settings::STATIC_INT8) {
       if (tensors.multiplier) {
         rounding = StaticRounding(tensors.smoothed_range, settings);
@@ -297,6 +305,8 @@ absl::StatusOr<Converter> Converter::Create(const Model& prepared,
 absl::StatusOr<QuantizedModel> Converter::Convert(const Recipe& recipe) {
   return CatchExceptions([&] { return impl_->Convert(recipe); });
 }
+
+const PatternTable& Converter::patterns() const { return impl_->patterns(); }
 
 absl::Status CheckSelectors(const Model& prepared, const Recipe& recipe,
                             const PatternTable& patterns) {

@@ -63,6 +63,8 @@ class Converter {
   Converter& operator=(Converter&& other) noexcept;
   ~Converter();
 
+  const PatternTable& patterns() const;
+
   // Fails with NotFound if a rule selects nothing, with InvalidArgument if one
   // of a rule's settings bears on none of its layers, and with
   // FailedPrecondition if nothing gets quantized.

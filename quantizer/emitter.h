@@ -20,9 +20,8 @@ namespace graft::quantizer {
 
 // How a tensor that a layer reads is rounded.
 struct Rounding {
-  IntegerGrid grid;
-  std::optional<GridParameters> fixed = {};  // Else chosen on each call.
-  bool per_token = false;                    // Chosen for each row.
+  Encoding encoding;
+  GridParameters fixed = {0, 0};  // Unless the encoding is dynamic.
   bool padded = false;  // Chosen on the tensor and a zero, lest it be empty.
 };
 

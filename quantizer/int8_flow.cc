@@ -13,11 +13,6 @@
 namespace graft::quantizer {
 namespace {
 
-bool ReadsOnlyShape(const Node& node) {
-  return node.op() == "aten.sym_size" || node.op() == "aten.size" ||
-         node.op() == "aten.dim";
-}
-
 // The reads that could take their tensor as int8.
 class Takers {
  public:
@@ -34,7 +29,7 @@ class Takers {
   std::optional<size_t> CommonSite(const Value& value) const {
     std::optional<size_t> common;
     for (const Use& use : value.uses()) {
-      if (ReadsOnlyShape(*use.user)) continue;
+      if (use.user->Has(Trait::kAsksForShape)) continue;
       const auto site = sites_.find({use.user, &value});
       if (site == sites_.end() || (common && common != site->second)) {
         return std::nullopt;

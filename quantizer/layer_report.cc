@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "graft/ir/effects.h"
 #include "graft/model/constants.h"
+#include "graft/ops/stems.h"
 #include "graft/quantizer/int8_flow.h"
 
 namespace graft::quantizer {
@@ -91,7 +92,7 @@ std::vector<std::pair<const Node*, int64_t>> OtherWeightReaders(
     for (const Value* operand : node->operands()) {
       elements += WeightElements(*operand, effects);
     }
-    const bool is_table = absl::StrContains(node->op(), "embedding");
+    const bool is_table = absl::StartsWith(Stems(*node).front(), "embedding");
     if (elements >= (is_table ? 1 : kLargeWeight)) {
       readers.emplace_back(node, elements);
     }

@@ -5,12 +5,12 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graft/freezing/freeze.h"
 #include "graft/ir/status.h"
 #include "graft/numeric_suite/observers.h"
 #include "graft/numeric_suite/unfusing/unfuse.h"
+#include "graft/ops/quantization.h"
 #include "graft/quant_patterns/markers.h"
 #include "graft/quantizer/candidates.h"
 #include "graft/quantizer/int8_flow.h"
@@ -20,10 +20,7 @@ namespace {
 
 absl::Status CheckIsFloat(const Graph& graph) {
   for (const Node* node : graph.AllNodes()) {
-    if (node->kind() != NodeKind::kCallFunction) continue;
-    if (IsQuantize(*node) || IsDequantize(*node) ||
-        absl::StartsWith(node->target(), "quantized.") ||
-        absl::StartsWith(node->target(), "aten.quantized_")) {
+    if (IsQuantize(*node) || IsDequantize(*node) || IsQuantizedKernel(*node)) {
       return absl::FailedPreconditionError(
           absl::StrCat("the model is quantized already: it calls ", node->op(),
                        "; start from the float model"));

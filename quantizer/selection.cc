@@ -8,7 +8,6 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -26,13 +25,12 @@ using proto::Settings;
 constexpr double kTransformerSmoothing = 0.5;
 
 bool IsTransformer(absl::Span<Node* const> nodes) {
-  const auto calls = [&](absl::string_view part) {
-    return absl::c_any_of(nodes, [&](const Node* node) {
-      return node->kind() == NodeKind::kCallFunction &&
-             absl::StrContains(node->target(), part);
-    });
+  const auto calls = [&](Trait trait) {
+    return absl::c_any_of(nodes,
+                          [&](const Node* node) { return node->Has(trait); });
   };
-  return calls("attention") || (calls("softmax") && calls("layer_norm"));
+  return calls(Trait::kAttention) ||
+         (calls(Trait::kSoftmax) && calls(Trait::kLayerNorm));
 }
 
 bool TakesDefaultSmoothing(const Candidate& layer, const Settings& settings) {

@@ -17,21 +17,13 @@
 #include "graft/quantizer/observers.h"
 #include "graft/quantizer/recipe.h"
 #include "graft/quantizer/statistics.h"
+#include "graft/weights/encoded_weight.h"
 
 namespace graft::quantizer {
 
-struct StoredWeight {
-  // int8 or float16, or as it was for a recurrent layer's bias.
-  at::Tensor values;
-  // The rest is for int8.
-  IntegerGrid grid = {};
-  std::optional<int64_t> axis = {};  // Nothing if there is one scale.
-  at::Tensor scales = {};
-  at::Tensor zero_points = {};
-};
-
 struct LayerTensors {
-  std::vector<StoredWeight> weights;  // Parallel to Candidate::weights.
+  // Parallel to Candidate::weights. A recurrent layer's biases stay in float32.
+  std::vector<EncodedWeight> weights;
   std::optional<at::Tensor> corrected_bias = {};
   // With smoothing: what to multiply the input by, and its range after that.
   std::optional<at::Tensor> multiplier = {};
@@ -67,7 +59,7 @@ class WeightStore {
   // By the float weight and how it is rounded. Each entry keeps that weight
   // alive, so that no other can take its address.
   std::map<std::pair<const void*, std::string>,
-           std::pair<at::Tensor, StoredWeight>>
+           std::pair<at::Tensor, EncodedWeight>>
       weights_;
 };
 

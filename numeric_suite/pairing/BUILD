@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 package(default_visibility = ["//numeric_suite:__subpackages__"])
 
@@ -9,7 +9,8 @@ graft_cc_library(
     deps = [
         "//ir:effects",
         "//ir:graph",
-        "//quant_patterns:markers",
+        "//ops:quantization",
+        "//ops:stems",
         "//quant_patterns:pattern_table",
     ],
 )
@@ -27,7 +28,9 @@ graft_cc_library(
         "//ir:status",
         "//model",
         "//model:constants",
-        "//quant_patterns:markers",
+        "//ops:quantization",
+        "//ops:stems",
+        "//quant_patterns:layer_role",
         "//quant_patterns:pattern_table",
         "//runtime:node_call",
         "//third_party:libtorch",
@@ -51,7 +54,9 @@ graft_cc_library(
         ":weights",
         "//ir:effects",
         "//ir:graph",
-        "//quant_patterns:markers",
+        "//ops:quantization",
+        "//ops:stems",
+        "//quant_patterns:layer_role",
         "//quant_patterns:pattern_table",
         "//third_party:libtorch",
     ],
@@ -75,8 +80,11 @@ graft_cc_library(
         "//numeric_suite:layer",
         "//numeric_suite:observers",
         "//numeric_suite/unfusing:unfuse",
+        "//ops:quantization",
+        "//ops:stems",
+        "//ops:weighted_layer",
         "//quant_patterns:fused_groups",
-        "//quant_patterns:markers",
+        "//quant_patterns:pattern_table",
         "//third_party:libtorch",
     ],
 )
@@ -97,6 +105,17 @@ graft_cc_library(
         "//numeric_suite:random_state",
         "//runtime:interpreter",
         "//runtime:node_call",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "pairing_test",
+    srcs = ["pairing_test.cc"],
+    env = {"OMP_NUM_THREADS": "1"},
+    deps = [
+        ":model_pair",
+        "//numeric_suite/testing:models",
         "//third_party:libtorch",
     ],
 )

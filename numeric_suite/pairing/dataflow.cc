@@ -4,17 +4,18 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/match.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "graft/ir/graph.h"
 #include "graft/numeric_suite/pairing/operators.h"
 #include "graft/numeric_suite/pairing/weights.h"
+#include "graft/ops/quantization.h"
 
 namespace graft::pairing {
 
-Dataflow::Dataflow(const Graph& graph)
+Dataflow::Dataflow(const Graph& graph, const PatternTable& patterns)
     : graph_(&graph),
+      patterns_(&patterns),
       effects_(graph),
       data_(graph.value_id_limit()),
       returned_(graph.value_id_limit()),
@@ -28,7 +29,7 @@ Dataflow::Dataflow(const Graph& graph)
     const bool is_state = node->kind() == NodeKind::kGetAttr &&
                           node->result()->type().is_tensor() &&
                           effects_.IsWritten(*node->result());
-    weights_[node->id()] = WeightsOf(*node);
+    weights_[node->id()] = WeightsOf(*node, patterns);
     if (node->kind() != NodeKind::kPlaceholder && !is_state &&
         weights(*node).empty() && InputsOf(*node).empty()) {
       continue;
@@ -45,7 +46,7 @@ Dataflow::Dataflow(const Graph& graph)
     }
     if (node->kind() == NodeKind::kPlaceholder ||
         node->kind() == NodeKind::kGetAttr || IsConversion(*node) ||
-        absl::StrContains(node->op(), "choose_qparams") ||
+        ChoosesRange(*node) ||
         absl::c_none_of(node->results(), [](const Value* result) {
           return MayHoldTensors(*result);
         })) {

@@ -10,6 +10,7 @@
 #include "graft/ir/effects.h"
 #include "graft/ir/graph.h"
 #include "graft/numeric_suite/pairing/weights.h"
+#include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::pairing {
 
@@ -19,10 +20,11 @@ using Nodes = std::vector<const Node*>;
 // in a float model and in its quantized form.
 class Dataflow {
  public:
-  // `graph` must outlive the result, unedited. May throw.
-  explicit Dataflow(const Graph& graph);
+  // Both must outlive the result, unedited. May throw.
+  Dataflow(const Graph& graph, const PatternTable& patterns);
 
   const Graph& graph() const { return *graph_; }
+  const PatternTable& patterns() const { return *patterns_; }
   const Effects& effects() const { return effects_; }
 
   // The calls that compute tensors from the model's inputs or state, in order.
@@ -43,6 +45,7 @@ class Dataflow {
 
  private:
   const Graph* graph_;
+  const PatternTable* patterns_;
   Effects effects_;
   Nodes calls_;
   // By the id of a value, and of a node.

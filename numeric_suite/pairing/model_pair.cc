@@ -35,8 +35,10 @@
 #include "graft/numeric_suite/pairing/steps.h"
 #include "graft/numeric_suite/pairing/weights.h"
 #include "graft/numeric_suite/unfusing/unfuse.h"
+#include "graft/ops/quantization.h"
+#include "graft/ops/stems.h"
+#include "graft/ops/weighted_layer.h"
 #include "graft/quant_patterns/fused_groups.h"
-#include "graft/quant_patterns/markers.h"
 
 namespace graft::pairing {
 namespace {
@@ -72,10 +74,11 @@ absl::Status Fold(Model& model, const std::optional<Values>& example) {
   return DequantizeWeights(model);
 }
 
-WeightsByLayer UnfoldedWeights(const Graph& graph) {
+WeightsByLayer UnfoldedWeights(const Graph& graph,
+                               const PatternTable& patterns) {
   WeightsByLayer found;
   for (const Node* node : graph.AllNodes()) {
-    Weights weights = WeightsOf(*node);
+    Weights weights = WeightsOf(*node, patterns);
     if (!weights.empty()) found.emplace(node->label(), std::move(weights));
   }
   return found;
@@ -85,7 +88,8 @@ WeightsByLayer UnfoldedWeights(const Graph& graph) {
 std::vector<Step> JoinSteps(const Dataflow& reference, const Dataflow& other,
                             std::vector<Step> steps) {
   absl::flat_hash_map<const Node*, const Node*> previous;
-  for (const FusedGroup& group : FindFusedGroups(other.graph())) {
+  for (const FusedGroup& group :
+       FindFusedGroups(other.graph(), other.patterns())) {
     for (size_t i = 1; i < group.nodes.size(); ++i) {
       previous[group.nodes[i]] = group.nodes[i - 1];
     }
@@ -140,25 +144,24 @@ bool DoesAny(const Nodes& nodes, absl::string_view stem) {
 }
 
 std::string OperatorName(const Node& node, const Weights& weights) {
-  absl::string_view name = node.op();
-  if (absl::StrContains(name, "convolution") && !weights.empty()) {
-    const bool transposed = node.arg("transposed").AsBool().value_or(false);
-    return absl::StrCat(transposed ? "conv_transpose" : "conv",
+  const std::optional<WeightedLayer> layer = AsWeightedLayer(node);
+  if (layer && layer->convolves() && !weights.empty()) {
+    return absl::StrCat(layer->is(WeightedLayer::Kind::kConvolution)
+                            ? "conv"
+                            : "conv_transpose",
                         weights.matrices[0].dim() - 2, "d");
   }
-  absl::ConsumePrefix(&name, "aten.");
-  if (!absl::EndsWith(name, "__")) absl::ConsumeSuffix(&name, "_");
-  return std::string(name);
+  return std::string(absl::StripPrefix(FunctionalName(node.op()), "aten."));
 }
 
 std::string PyTorchKey(const Node& node, absl::string_view layer,
                        size_t matrix) {
-  const std::string stem = Stems(node).front();
-  if (stem == "lstm" || stem == "gru") {
+  if (AsRecurrent(node).value_or(Recurrent()).layers) {
     return absl::StrCat(layer, "._all_weight_values.", matrix / 2, ".param");
   }
-  return absl::StrCat(
-      layer, stem == "linear" ? "._packed_params._packed_params" : ".weight");
+  return absl::StrCat(layer, Stems(node).front() == "linear"
+                                 ? "._packed_params._packed_params"
+                                 : ".weight");
 }
 
 // The rounding of a model's output has no reader to be charged to, so it counts
@@ -215,10 +218,12 @@ Layer::Precision PrecisionOf(const Step& step, const Weights* weights) {
 // Fills in the layers of a pair whose models are folded.
 class LayerPairer {
  public:
-  LayerPairer(ModelPair& pair, WeightsByLayer unfolded)
+  LayerPairer(ModelPair& pair, WeightsByLayer unfolded,
+              const PatternTable& patterns)
       : pair_(pair),
-        reference_(pair.reference_flow.emplace(pair.reference.graph())),
-        other_(pair.other_flow.emplace(pair.other.graph())),
+        reference_(
+            pair.reference_flow.emplace(pair.reference.graph(), patterns)),
+        other_(pair.other_flow.emplace(pair.other.graph(), patterns)),
         unfolded_(std::move(unfolded)) {}
 
   absl::Status Run() {
@@ -278,11 +283,10 @@ class LayerPairer {
     };
     // Training for quantization rounds the folded weight, and divides by the
     // fold's scale before the batch norm.
-    const bool refolds =
-        only_other_does("div") && DoesAny(step.other, "batch_norm");
+    const bool divides = only_other_does("div");
+    const bool refolds = divides && DoesAny(step.other, "batch_norm");
     if (unfolded != unfolded_.end() && !refolds &&
-        (only_other_does("batch_norm") || only_other_does("mul") ||
-         only_other_does("div"))) {
+        (only_other_does("batch_norm") || only_other_does("mul") || divides)) {
       expected = unfolded->second;
     }
     if (const Node* mul = SmoothingOf(y);
@@ -305,8 +309,10 @@ class LayerPairer {
     if (incomparable || likeness > kRelatedWeights) ++alike_;
     if (incomparable) return {};
 
+    const size_t count = expected.matrices.size();
     const std::vector<std::string> names =
-        MatrixNames(x, expected.matrices.size());
+        count == 1 ? std::vector<std::string>{"weight"}
+                   : AsRecurrent(x).value_or(Recurrent()).MatrixNames(count);
     std::vector<WeightPair> pairs;
     for (size_t i = 0; i < names.size(); ++i) {
       pairs.push_back({.name = absl::StrCat(x.label(), ".", names[i]),
@@ -374,7 +380,7 @@ class LayerPairer {
 
 absl::StatusOr<std::unique_ptr<const ModelPair>> ModelPair::Create(
     const Model& reference, const Model& other,
-    const std::optional<Values>& example) {
+    const std::optional<Values>& example, const PatternTable& patterns) {
   return CatchExceptions(
       [&]() -> absl::StatusOr<std::unique_ptr<const ModelPair>> {
         ABSL_ASSIGN_OR_RETURN(Model first, FrozenCopy(reference));
@@ -386,12 +392,13 @@ absl::StatusOr<std::unique_ptr<const ModelPair>> ModelPair::Create(
               "the models take different inputs",
               CheckInputs(second, second.graph(), *example).status()));
         }
-        WeightsByLayer unfolded = UnfoldedWeights(first.graph());
+        WeightsByLayer unfolded = UnfoldedWeights(first.graph(), patterns);
         ABSL_RETURN_IF_ERROR(Fold(first, example));
         ABSL_RETURN_IF_ERROR(Fold(second, example));
         auto pair =
             std::make_unique<ModelPair>(std::move(first), std::move(second));
-        ABSL_RETURN_IF_ERROR(LayerPairer(*pair, std::move(unfolded)).Run());
+        ABSL_RETURN_IF_ERROR(
+            LayerPairer(*pair, std::move(unfolded), patterns).Run());
         return pair;
       });
 }

@@ -11,6 +11,7 @@
 #include "graft/numeric_suite/layer.h"
 #include "graft/numeric_suite/pairing/dataflow.h"
 #include "graft/numeric_suite/pairing/shadow_plan.h"
+#include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::pairing {
 
@@ -27,10 +28,11 @@ struct LayerPair {
 // Frozen copies of two models, and how their layers correspond.
 struct ModelPair {
   // `example` is one call's inputs, if any are at hand; it lets more be folded.
-  // Fails if the models are unrelated.
+  // `patterns` must outlive the result. Fails if the models are unrelated.
   static absl::StatusOr<std::unique_ptr<const ModelPair>> Create(
       const Model& reference, const Model& other,
-      const std::optional<Values>& example);
+      const std::optional<Values>& example,
+      const PatternTable& patterns = PatternTable::Default());
 
   Model reference;
   Model other;

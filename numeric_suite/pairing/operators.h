@@ -3,26 +3,13 @@
 #ifndef GRAFT_NUMERIC_SUITE_PAIRING_OPERATORS_H_
 #define GRAFT_NUMERIC_SUITE_PAIRING_OPERATORS_H_
 
-#include <string>
-#include <vector>
-
 #include "graft/ir/node.h"
+#include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::pairing {
 
-// The float operators that a call does the work of, in order: {"conv", "relu"}
-// for `quantized.conv2d_relu`, and {"add"} for `aten.add_`. Never empty.
-std::vector<std::string> Stems(const Node& node);
-
 // True if the two calls begin with the same work.
-bool AreRelated(const Node& a, const Node& b);
-
-// True for one of LibTorch's own quantized kernels.
-bool IsQuantizedKernel(const Node& node);
-
-// True for a call that rounds a tensor for whoever reads it next: a
-// `quantized_decomposed` quantize, or a fake quantize, which may observe too.
-bool IsRounding(const Node& node);
+bool AreRelated(const Node& a, const Node& b, const PatternTable& patterns);
 
 // True if the result of `node` is its first operand in another representation:
 // rounded, widened, cast or copied.

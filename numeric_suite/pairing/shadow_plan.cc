@@ -12,6 +12,7 @@
 #include "graft/numeric_suite/pairing/dataflow.h"
 #include "graft/numeric_suite/pairing/operators.h"
 #include "graft/numeric_suite/pairing/steps.h"
+#include "graft/ops/quantization.h"
 #include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::pairing {
@@ -22,7 +23,7 @@ constexpr size_t kMaxCalls = 128;
 // A view or a max pooling hands on the rounding of its input, which only does
 // harm in the layer after it. That layer's shadow therefore starts before it.
 bool OnlyRearranges(const Dataflow& flow, const Node& node) {
-  const std::optional<Role> role = PatternTable::Default().RoleOf(node);
+  const std::optional<Role> role = flow.patterns().RoleOf(node);
   return (IsView(node) || (role && role->kind == Role::Kind::kRearrangement)) &&
          flow.effects().WriterAfter(*node.result(), node) == nullptr;
 }

@@ -15,7 +15,9 @@
 #include "graft/numeric_suite/pairing/dataflow.h"
 #include "graft/numeric_suite/pairing/operators.h"
 #include "graft/numeric_suite/pairing/weights.h"
-#include "graft/quant_patterns/markers.h"
+#include "graft/ops/quantization.h"
+#include "graft/ops/stems.h"
+#include "graft/quant_patterns/layer_role.h"
 #include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::pairing {
@@ -46,10 +48,8 @@ bool IsBatchNorm(const Node* node) {
 }
 
 bool IsAffine(const Dataflow& flow, const Node& node) {
-  const std::string stem = Stems(node).front();
   return !IsQuantizedKernel(node) && flow.InputsOf(node).size() == 1 &&
-         (IsBatchNorm(&node) || stem == "add" || stem == "sub" ||
-          stem == "mul" || stem == "div");
+         (IsBatchNorm(&node) || node.Has(Trait::kAffine));
 }
 
 // A multiplication that belongs to the rounding of the next layer's input.
@@ -61,9 +61,9 @@ bool IsSmoothing(const Node& node) {
 }
 
 // One of LibTorch's kernels keeps its bias with its weight.
-bool HasBias(const Node& layer) {
-  const std::optional<Role> role = PatternTable::Default().RoleOf(layer);
-  return !role || (role->bias && !layer.arg(*role->bias).is_none());
+bool HasBias(const Node& call, const PatternTable& patterns) {
+  const std::optional<WeightedLayer> layer = AsWeightedLayer(call, patterns);
+  return !layer || !layer->bias().is_none();
 }
 
 class StepMatcher {
@@ -187,7 +187,7 @@ class StepMatcher {
   }
 
   bool MayStandFor(const Node& reference, const Node& call) const {
-    if (!AreRelated(reference, call)) return false;
+    if (!AreRelated(reference, call, other_.patterns())) return false;
     if (!other_.weights(call).empty()) {
       return WeightLikeness(reference, call) || IsPruned(reference, call);
     }
@@ -231,13 +231,13 @@ class StepMatcher {
     for (const Node* node : reference_.calls()) {
       if (!taken_.contains(node) &&
           WeightLikeness(*node, call) > kSameWeights &&
-          AreRelated(*node, call)) {
+          AreRelated(*node, call, other_.patterns())) {
         return Step{.reference = {node}, .other = {&call}};
       }
     }
     for (const Node* node : reference_.calls()) {
       if (!taken_.contains(node) && IsPruned(*node, call) &&
-          AreRelated(*node, call)) {
+          AreRelated(*node, call, other_.patterns())) {
         return Step{.reference = {node}, .other = {&call}};
       }
     }
@@ -286,7 +286,9 @@ class StepMatcher {
       return;
     }
     size_t folded = layer.layers().empty() ? 0 : layer.layers().size() - 1;
-    if (HasBias(layer) && !HasBias(*step.other.back())) ++folded;
+    if (HasBias(layer, other_.patterns()) &&
+        !HasBias(*step.other.back(), other_.patterns()))
+      ++folded;
     if (norm != tail.end()) folded += norm - tail.begin();
     if (!tail.empty() && IsSmoothing(*tail.back())) tail.pop_back();
     const size_t more = tail.size() - std::min(tail.size(), kept.size());

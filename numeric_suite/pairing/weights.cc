@@ -6,7 +6,6 @@
 #include <ATen/core/ivalue.h>
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -18,7 +17,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "graft/ir/builder.h"
 #include "graft/ir/dead_code.h"
@@ -28,7 +26,9 @@
 #include "graft/model/constants.h"
 #include "graft/model/model.h"
 #include "graft/numeric_suite/pairing/operators.h"
-#include "graft/quant_patterns/markers.h"
+#include "graft/ops/quantization.h"
+#include "graft/ops/stems.h"
+#include "graft/quant_patterns/layer_role.h"
 #include "graft/quant_patterns/pattern_table.h"
 #include "graft/runtime/node_call.h"
 
@@ -171,24 +171,24 @@ absl::Status DequantizeWeights(Model& model) {
   return absl::OkStatus();
 }
 
-Weights WeightsOf(const Node& node) {
+Weights WeightsOf(const Node& node, const PatternTable& patterns) {
   Weights weights;
   const auto collect = [&](const Value* value) { Collect(*value, weights); };
-  const std::optional<Role> role = PatternTable::Default().RoleOf(node);
-  const std::string stem = Stems(node).front();
+  const std::optional<WeightedLayer> layer = AsWeightedLayer(node, patterns);
   if (IsQuantizedKernel(node)) {
     // Its other constants, such as an initial state, are plain tensors.
     for (const Value* operand : node.operands()) {
       if (!operand->type().is_tensor()) collect(operand);
     }
     if (weights.stored == DType::kFloat32) weights.stored = DType::kFloat16;
-  } else if (role && role->weight) {
-    node.arg(*role->weight).ForEachValue(collect);
-    if (role->state_weight) node.arg(*role->state_weight).ForEachValue(collect);
-    if (role->kind == Role::Kind::kMatrixProduct) {
+  } else if (layer) {
+    layer->weight().ForEachValue(collect);
+    if (const auto state = layer->layout.state_weight)
+      node.arg(*state).ForEachValue(collect);
+    if (layer->is(WeightedLayer::Kind::kMatrixProduct)) {
       for (at::Tensor& matrix : weights.matrices) matrix = matrix.mT();
     }
-  } else if (stem == "embedding" || stem == "embedding_bag") {
+  } else if (absl::StartsWith(Stems(node).front(), "embedding")) {
     node.arg(0).ForEachValue(collect);
   }
   // LibTorch packs the weight of a 1-D convolution as that of a 2-D one.
@@ -237,25 +237,6 @@ std::optional<double> PrunedLikeness(const Weights& a, const Weights& b) {
 
 bool AreComparable(const Weights& a, const Weights& b) {
   return HaveOneShape(a, b) || PrunedAxis(a, b).has_value();
-}
-
-std::vector<std::string> MatrixNames(const Node& node, size_t count) {
-  if (count == 1) return {"weight"};
-  constexpr auto kKinds = std::to_array<absl::string_view>({"ih", "hh", "hr"});
-  const size_t directions =
-      node.arg("bidirectional").AsBool().value_or(false) ? 2 : 1;
-  const std::optional<int64_t> layers = node.arg("num_layers").AsInt();
-  const size_t per_cell =
-      layers && count == kKinds.size() * directions * *layers ? 3 : 2;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < count; ++i) {
-    const size_t cell = i / per_cell;
-    names.push_back(absl::StrCat("weight_", kKinds[i % per_cell]));
-    if (!layers && count == per_cell) continue;
-    absl::StrAppend(&names.back(), "_l", cell / directions,
-                    cell % directions == 1 ? "_reverse" : "");
-  }
-  return names;
 }
 
 }  // namespace graft::pairing

@@ -7,12 +7,12 @@
 
 #include <cstddef>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "graft/ir/graph.h"
 #include "graft/model/model.h"
+#include "graft/quant_patterns/pattern_table.h"
 
 namespace graft::pairing {
 
@@ -31,7 +31,7 @@ struct Weights {
 absl::Status DequantizeWeights(Model& model);
 
 // Empty for a call without constant weights. May throw.
-Weights WeightsOf(const Node& node);
+Weights WeightsOf(const Node& node, const PatternTable& patterns);
 
 // The cosine between the two, from a sample of their elements; nothing if there
 // are none or their shapes differ. May throw.
@@ -47,10 +47,6 @@ bool AreComparable(const Weights& a, const Weights& b);
 
 // A PrunedLikeness() that chance does not reach.
 inline constexpr double kPrunedFromOneAnother = 0.9;
-
-// The names of a recurrent call's matrices in PyTorch's float module:
-// "weight_ih_l0", "weight_hh_l0_reverse". For another call, "weight".
-std::vector<std::string> MatrixNames(const Node& node, size_t count);
 
 }  // namespace graft::pairing
 

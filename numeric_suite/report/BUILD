@@ -20,9 +20,9 @@ graft_cc_library(
         "fix_command.h",
         "report.h",
     ],
+    implementation_deps = [":page"],
     visibility = ["//visibility:public"],
     deps = [
-        ":page",
         "//numeric_suite:comparison",
         "//third_party:json",
         "//third_party:libtorch",

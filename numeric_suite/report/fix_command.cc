@@ -55,6 +55,8 @@ std::optional<FixCommand> FixCommand::For(const Comparison& comparison,
   if (!files.calibration.empty()) {
     absl::StrAppend(&start, " --calibration ", PathWord(files.calibration));
   }
+  if (!files.patterns.empty())
+    absl::StrAppend(&start, " --patterns ", PathWord(files.patterns));
   for (const std::string& library : files.op_libraries) {
     absl::StrAppend(&start, " --op-library ", PathWord(library));
   }

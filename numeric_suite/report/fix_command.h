@@ -18,6 +18,7 @@ struct ComparedFiles {
   // True if `other` records its recipe, and all else that made it is here.
   bool repeatable = false;
   std::vector<std::string> op_libraries = {};
+  std::string patterns = {};  // Empty for the default table.
 };
 
 // The `graft quantize` line that makes the other model again, with its worst

@@ -40,9 +40,11 @@ at::Tensor Normal(const Type& type, absl::string_view name, uint32_t seed) {
 }
 
 // With residuals, each odd layer adds the input of the layer before it.
-std::string NetworkText(int layers, bool convolutional, bool residual) {
-  std::string text = absl::Substitute("graph(%h0: f32[$0]) {\n",
-                                      convolutional ? "2,16,6,6" : "32,16");
+std::string NetworkText(int layers, bool convolutional, bool residual,
+                        int rows) {
+  const std::string shape =
+      convolutional ? "2,16,6,6" : absl::StrCat(rows, ",16");
+  std::string text = absl::Substitute("graph(%h0: f32[$0]) {\n", shape);
   for (int i = 0; i < layers; ++i) {
     absl::SubstituteAndAppend(&text, R"(
           %w$0: f32[16,16$1] = get_attr "layer$0.weight"
@@ -51,8 +53,7 @@ std::string NetworkText(int layers, bool convolutional, bool residual) {
         )",
                               i, convolutional ? ",3,3" : "",
                               convolutional ? "conv2d" : "linear",
-                              convolutional ? ", padding=[1, 1]" : "",
-                              convolutional ? "2,16,6,6" : "32,16");
+                              convolutional ? ", padding=[1, 1]" : "", shape);
     std::string result = absl::StrCat("%y", i);
     if (residual && i % 2 == 1) {
       absl::SubstituteAndAppend(
@@ -98,20 +99,22 @@ Dataset RandomInputs(const Model& model, size_t calls, uint32_t seed) {
           }};
 }
 
-absl::StatusOr<PlantedOutlier> PlantedOutlier::Create(uint32_t seed) {
+absl::StatusOr<PlantedOutlier> PlantedOutlier::Create(uint32_t seed,
+                                                      bool mild) {
   std::mt19937 random(seed);
   const int layers = 8 + static_cast<int>(random() % 6);
   const bool residual = seed % 3 == 0;
-  const std::string text = NetworkText(layers, seed % 2 == 0, residual);
+  const std::string text =
+      NetworkText(layers, seed % 2 == 0, residual, mild ? 32 : 128);
   ABSL_ASSIGN_OR_RETURN(Model model, ModelFromText(text, seed));
-  ABSL_ASSIGN_OR_RETURN(Model clean, ModelFromText(text, seed));
 
   int place = static_cast<int>(random() % (layers - 1));
   if (residual) place -= place % 2;  // A tensor that only one layer reads.
   const std::string producer = absl::StrCat("layer", place);
   const std::string reader = absl::StrCat("layer", place + 1);
   const auto channel = static_cast<int64_t>(random() % kChannels);
-  const double factor = 100 + static_cast<double>(random() % 400);
+  const double factor =
+      static_cast<double>(mild ? 100 + random() % 400 : 1000 + random() % 4000);
   const at::Tensor bias = AttributeOf(model, producer + ".bias")[channel];
   const at::Tensor column =
       AttributeOf(model, reader + ".weight").select(1, channel);
@@ -125,7 +128,7 @@ absl::StatusOr<PlantedOutlier> PlantedOutlier::Create(uint32_t seed) {
     column.zero_();
   }
   return PlantedOutlier{.model = std::move(model),
-                        .clean = std::move(clean),
+
                         .layers = layers,
                         .producer = producer,
                         .reader = reader};

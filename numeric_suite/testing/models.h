@@ -30,10 +30,13 @@ Dataset RandomInputs(const Model& model, size_t calls, uint32_t seed = 0);
 // layers. One channel of a tensor between two of them is huge, and the second
 // layer's weights make up for it.
 struct PlantedOutlier {
-  static absl::StatusOr<PlantedOutlier> Create(uint32_t seed);
+  // The channel is some thousand times the others. If `mild`, it is some
+  // hundred times, which need not ruin the model, and a perceptron's calls have
+  // few rows.
+  static absl::StatusOr<PlantedOutlier> Create(uint32_t seed,
+                                               bool mild = false);
 
   Model model;
-  Model clean;  // Without the outlier.
   int layers = 0;
   std::string producer = {};
   std::string reader = {};

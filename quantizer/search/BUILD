@@ -4,12 +4,14 @@ graft_cc_library(
     name = "holdout",
     srcs = ["holdout.cc"],
     hdrs = ["holdout.h"],
+    implementation_deps = [
+        "//ir:status",
+        "//model:exceptions",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        "//ir:status",
         "//model",
         "//model:dataset",
-        "//model:exceptions",
         "//third_party:libtorch",
     ],
 )
@@ -22,15 +24,18 @@ graft_cc_library(
         "trials.h",
     ],
     hdrs = ["search.h"],
+    implementation_deps = [
+        "//ir:status",
+        "//numeric_suite:random_state",
+        "//quant_patterns:layer_role",
+        "//quantizer:choices",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        "//ir:status",
         "//model",
         "//model:dataset",
         "//numeric_suite:output_error",
-        "//numeric_suite:random_state",
         "//quant_patterns:pattern_table",
-        "//quantizer:choices",
         "//quantizer:convert",
         "//quantizer:recipe",
         "//runtime:interpreter",

@@ -29,7 +29,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-const size_t kCalls = getenv("CALLS") ? atoi(getenv("CALLS")) : 24;
+constexpr size_t kCalls = 24;
 
 absl::StatusOr<SearchResult> Search(const Model& model,
                                     const SearchOptions& options) {
@@ -74,51 +74,36 @@ TEST(SearchRecipe, RepairsAPlantedOutlierWithAQuarterOfTheLayersAtMost) {
   }
 }
 
-TEST(Study, DISABLED_Seeds) {
-  for (uint32_t seed = atoi(getenv("FROM")); seed < 200u; ++seed) {
-    ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(seed));
-    if (getenv("ONLY") &&
-        !strstr(getenv("ONLY"), (" " + std::to_string(seed) + " ").c_str()))
-      continue;
+// One model's SQNR differs by several decibels from one small sample to the
+// next, because the few values that leave the calibrated ranges make most of
+// the noise. So this takes the budget from the data that the search is judged
+// on.
+TEST(SearchRecipe, DoesAsWellAsTheKnownRepairOfAMildOutlier) {
+  for (uint32_t seed = 0; seed < 100; ++seed) {
+    SCOPED_TRACE(seed);
+    ASSERT_OK_AND_ASSIGN(const auto planted,
+                         PlantedOutlier::Create(seed, /*mild=*/true));
+    ASSERT_OK_AND_ASSIGN(const Holdout data,
+                         HoldOut(RandomInputs(planted.model, kCalls)));
+    const auto held_out_sqnr = [&](const Model& int8) {
+      return MeasureOutputError(planted.model, int8, data.validation)
+          .value()
+          .sqnr_db;
+    };
     Recipe repair;
     KeepFloat(planted.producer, repair);
     KeepFloat(planted.reader, repair);
-    const double budget = PlainSqnr(planted.clean) - 2;
-    ASSERT_OK_AND_ASSIGN(const SearchResult r,
+    const double budget =
+        held_out_sqnr(
+            Quantize(planted.model, data.calibration, repair).value().model) -
+        3;
+    ASSERT_OK_AND_ASSIGN(const SearchResult result,
                          Search(planted.model, {.min_sqnr_db = budget}));
-    const Model fixed =
-        Quantize(planted.model, RandomInputs(planted.model, kCalls), repair)
-            .value()
-            .model;
-    const Model plain =
-        Quantize(planted.model, RandomInputs(planted.model, 8)).value().model;
-    const Comparison c =
-        Compare(planted.model, plain, RandomInputs(planted.model, 2, 1))
-            .value();
-    const std::string worst = c.WorstFirst().front()->layer.name;
-    std::string kept;
-    const Holdout h = HoldOut(RandomInputs(planted.model, kCalls)).value();
-    const Model hm =
-        Quantize(planted.model, h.calibration, repair).value().model;
-    const Model all =
-        Quantize(planted.model, RandomInputs(planted.model, 512, 2), repair)
-            .value()
-            .model;
-    printf("H %u heldrepair %.2f wide %.2f\n", seed,
-           MeasureOutputError(planted.model, hm, h.validation)->sqnr_db,
-           MeasureOutputError(planted.model, all, h.validation)->sqnr_db);
-    for (auto& k : r.quantized.kept_float()) kept += k + ",";
-    printf(
-        "S %u %d %s budget %.2f initial %.2f repair %.2f met %d held %.2f "
-        "fresh %.2f big %.2f n %zu %s worst %d\n",
-        seed, planted.layers, planted.reader.c_str(), budget, r.initial_sqnr_db,
-        FreshSqnr(planted.model, fixed), r.met, r.sqnr_db,
-        FreshSqnr(planted.model, r.quantized.model),
-        MeasureOutputError(planted.model, r.quantized.model,
-                           RandomInputs(planted.model, 128, 2))
-            ->sqnr_db,
-        r.quantized.kept_float().size(), kept.empty() ? "-" : kept.c_str(),
-        worst == planted.reader || worst == planted.producer);
+    SCOPED_TRACE(result.ToString());
+    EXPECT_GE(held_out_sqnr(result.quantized.model), budget);
+    EXPECT_EQ(result.kept.empty(), result.initial_sqnr_db >= budget);
+    // The two of the repair, and one for headroom.
+    EXPECT_LE(result.quantized.kept_float().size(), 3);
   }
 }
 

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -19,6 +20,7 @@
 #include "graft/ir/status.h"
 #include "graft/model/model.h"
 #include "graft/numeric_suite/output_error.h"
+#include "graft/quant_patterns/layer_role.h"
 #include "graft/quant_patterns/pattern_table.h"
 #include "graft/quantizer/choices.h"
 #include "graft/quantizer/convert.h"
@@ -31,24 +33,41 @@ namespace {
 // Counts how often each layer applies its weights: once for each pixel or row.
 class PositionCounter final : public Watcher {
  public:
+  explicit PositionCounter(const PatternTable& patterns)
+      : patterns_(patterns) {}
+
+  absl::Status Before(const Node& node,
+                      absl::Span<const c10::IValue> operands) override {
+    const std::optional<WeightedLayer> layer = AsWeightedLayer(node, patterns_);
+    if (!layer) return absl::OkStatus();
+    const absl::Span<Value* const> values = node.operands();
+    const auto weight = absl::c_find(values, layer->weight().value());
+    int64_t weight_rank = 2;
+    if (weight != values.end()) {
+      const c10::IValue& given = operands[weight - values.begin()];
+      if (given.isTensor()) weight_rank = given.toTensor().dim();
+    }
+    channel_axes_[&node] = layer->channel_axis(weight_rank);
+    return absl::OkStatus();
+  }
+
   absl::Status After(const Node& node,
                      absl::Span<c10::IValue> results) override {
-    const std::optional<Role> role = PatternTable::Default().RoleOf(node);
-    if (!role || !role->weight || !results[0].isTensor()) {
+    const auto axis = channel_axes_.find(&node);
+    if (axis == channel_axes_.end() || !results[0].isTensor())
       return absl::OkStatus();
-    }
     const at::Tensor& result = results[0].toTensor();
-    if (result.numel() == 0 || result.dim() == 0) return absl::OkStatus();
-    const bool convolves = role->kind == Role::Kind::kConvolution ||
-                           role->kind == Role::Kind::kTransposedConvolution;
-    positions_[node.label()] +=
-        result.numel() / result.size(convolves ? 1 : -1);
+    if (result.numel() == 0 || result.dim() < -axis->second)
+      return absl::OkStatus();
+    positions_[node.label()] += result.numel() / result.size(axis->second);
     return absl::OkStatus();
   }
 
   int64_t positions(const std::string& layer) { return positions_[layer]; }
 
  private:
+  const PatternTable& patterns_;
+  absl::flat_hash_map<const Node*, int64_t> channel_axes_;
   absl::flat_hash_map<std::string, int64_t> positions_;
 };
 
@@ -70,7 +89,7 @@ absl::Status Trials::Start() {
   ABSL_ASSIGN_OR_RETURN(const Model copy, prepared_.Clone());
   ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
                         Interpreter::Create(copy));
-  PositionCounter counter;
+  PositionCounter counter(converter_.patterns());
   for (size_t i = 0; i < validation_.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(Values inputs, validation_.Read(i));
     random_.emplace_back();
@@ -127,12 +146,14 @@ absl::StatusOr<Score> Trials::Measure(const FloatSet& kept, size_t calls) {
   // A call may write the model's state.
   ABSL_ASSIGN_OR_RETURN(const Model fresh, variant->model.Clone());
   ABSL_ASSIGN_OR_RETURN(Score score, MeasureOutputs(fresh, calls));
-  aligns_ = aligns_ || quantizer::DependsOnChoices(prepared_, score.error);
+  aligns_ = aligns_ || quantizer::DependsOnChoices(prepared_, score.error,
+                                                   converter_.patterns());
   if (aligns_) {
     const Dataset first(calls, [&](size_t i) { return validation_.Read(i); });
     ABSL_ASSIGN_OR_RETURN(
         const std::optional<double> aligned,
-        quantizer::AlignedSqnrDb(prepared_, variant->model, first));
+        quantizer::AlignedSqnrDb(prepared_, variant->model, first,
+                                 converter_.patterns()));
     score.sqnr_db = aligned.value_or(score.error.sqnr_db);
     score.standard_error = 0;
   }
