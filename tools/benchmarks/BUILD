@@ -7,6 +7,7 @@ graft_cc_binary(
     deps = [
         "//runtime/kernels:parallel",
         "//runtime/kernels:vectors",
+        "//third_party:highway",
     ],
 )
 
@@ -30,6 +31,7 @@ graft_cc_binary(
     deps = [
         "//runtime/kernels",
         "//runtime/kernels:dot_products",
+        "//runtime/kernels:vectors",
         "//third_party:onednn",
     ],
 )

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -77,8 +78,15 @@ std::string FormatTable(const std::vector<std::vector<std::string>>& rows) {
 
 ProgressBar::ProgressBar() : enabled_(isatty(STDERR_FILENO) != 0) {}
 
-ProgressBar::~ProgressBar() {
-  if (drawn_) std::fputs(kWipeLine, stderr);
+ProgressBar::~ProgressBar() { Wipe(); }
+
+std::function<void(absl::string_view, size_t, size_t)>
+ProgressBar::AsProgress() {
+  return std::bind_front(&ProgressBar::Update, this);
+}
+
+void ProgressBar::Wipe() {
+  if (std::exchange(drawn_, false)) std::fputs(kWipeLine, stderr);
 }
 
 void ProgressBar::Update(absl::string_view stage, size_t done, size_t total) {

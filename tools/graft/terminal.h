@@ -2,6 +2,7 @@
 #define GRAFT_TOOLS_GRAFT_TERMINAL_H_
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,10 @@ class ProgressBar {
   ~ProgressBar();
 
   void Update(absl::string_view stage, size_t done, size_t total);
+  // Calls Update(), as long as the bar lives.
+  std::function<void(absl::string_view, size_t, size_t)> AsProgress();
+  // Makes room for other lines.
+  void Wipe();
 
  private:
   bool enabled_;

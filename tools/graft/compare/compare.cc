@@ -1,5 +1,7 @@
 // graft compare: the Numeric Suite.
 
+#include "graft/workflows/compare.h"
+
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -17,14 +19,11 @@
 #include "graft/model/io/atomic_file.h"
 #include "graft/model/model.h"
 #include "graft/model/model_file.h"
-#include "graft/numeric_suite/bfloat16.h"
 #include "graft/numeric_suite/comparison.h"
-#include "graft/numeric_suite/costs.h"
 #include "graft/numeric_suite/report/report.h"
-#include "graft/quantizer/origin.h"
-#include "graft/quantizer/recipe.h"
 #include "graft/tools/graft/command.h"
-#include "graft/tools/graft/eval_mode/eval_mode.h"
+#include "graft/tools/graft/common/pattern_table_file.h"
+#include "graft/tools/graft/common/switched.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
@@ -114,6 +113,10 @@ class CompareCommand final : public Command {
              .help = "bf16 runs OTHER, or else FLOAT, with the tuned engine's "
                      "bfloat16 products",
              .choices = {"f32", "bf16"}},
+            Reads(Content::kPatternTable, {"--patterns", &files_.patterns,
+                                           "The table that OTHER was quantized "
+                                           "with, in place of the x86 one",
+                                           "FILE"}),
             {"--profile", &profile_,
              "Add each layer's latency and kernel, as --html does"},
             Reads(Content::kInputs, {"--calibration", &files_.calibration,
@@ -135,13 +138,12 @@ class CompareCommand final : public Command {
       ABSL_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(html_));
       page.emplace(std::move(file));
     }
-    ABSL_ASSIGN_OR_RETURN(Model reference, LoadModel(files_.reference));
-    ABSL_ASSIGN_OR_RETURN(Model other, LoadModel(files_.other));
-    ABSL_RETURN_IF_ERROR(SwitchToEvalMode(files_.reference, reference, output));
-    ABSL_RETURN_IF_ERROR(SwitchToEvalMode(files_.other, other, output));
-    ABSL_ASSIGN_OR_RETURN(const Comparison comparison,
-                          Measure(reference, other));
-    const absl::string_view unknown = UnknownOrigin(other);
+    ABSL_ASSIGN_OR_RETURN(const CompareReport found, Measure());
+    ReportSwitch(files_.reference, found.switched[0], output);
+    ReportSwitch(files_.other, found.switched[1], output);
+    for (const std::string& warning : found.warnings) Warn(warning);
+    const Comparison& comparison = found.comparison;
+    const absl::string_view unknown = UnknownOrigin(found.origin);
     files_.repeatable = unknown.empty() && !in_bfloat16();
     files_.op_libraries = op_libraries();
     if (page) {
@@ -158,15 +160,14 @@ class CompareCommand final : public Command {
   }
 
  private:
-  // What keeps graft from making `other` again; empty if nothing does.
-  absl::string_view UnknownOrigin(const Model& other) const {
-    const std::optional<quantizer::Origin> origin =
-        quantizer::OriginOf(other.graph());
+  // What keeps graft from making the other model again; empty if nothing does.
+  absl::string_view UnknownOrigin(
+      const std::optional<CompareReport::Origin>& origin) const {
     if (!origin) return "The model does not record how it was made.";
-    if (!origin->default_patterns) {
+    if (origin->default_patterns != files_.patterns.empty()) {
       return "Add each with --keep-float to the command that made the model.";
     }
-    if (NeedsStatistics(origin->recipe) && files_.calibration.empty()) {
+    if (origin->needs_calibration && files_.calibration.empty()) {
       return "With --calibration DATA, this prints the command that does so.";
     }
     return "";
@@ -185,40 +186,27 @@ class CompareCommand final : public Command {
         unknown, "\n");
   }
 
-  absl::StatusOr<Dataset> OpenInputs(const Model& model) const {
-    if (!inputs_.empty()) return Dataset::Open(model, inputs_);
-    if (model.sample_inputs()) {
-      return Dataset::FromMemory({*model.sample_inputs()});
-    }
-    return UsageError(
-        absl::StrCat(files_.reference, " has no sample inputs; pass --inputs"));
-  }
-
-  absl::StatusOr<Comparison> Measure(const Model& reference,
-                                     const Model& other) const {
-    ABSL_ASSIGN_OR_RETURN(const Dataset inputs, OpenInputs(reference));
+  absl::StatusOr<CompareReport> Measure() const {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<PatternTable> table,
+                          LoadPatternTable(files_.patterns));
+    ABSL_ASSIGN_OR_RETURN(const Model reference, LoadModel(files_.reference));
+    ABSL_ASSIGN_OR_RETURN(const Model other, LoadModel(files_.other));
     ProgressBar bar;
-    const CompareOptions options = {.progress = [&](size_t done, size_t total) {
-      bar.Update("comparing", done, total);
-    }};
-    const bool timed = profile_ || !html_.empty();
-    absl::StatusOr<Comparison> comparison =
-        in_bfloat16()
-            ? CompareInBfloat16(reference, other, inputs, timed, options)
-            : Compare(reference, other, inputs, options);
-    if (!comparison.ok()) {
-      return InContext(
-          absl::StrCat(files_.other, " against ", files_.reference),
-          comparison.status());
+    CompareJob job = {.precision = in_bfloat16() ? EnginePrecision::kBfloat16
+                                                 : EnginePrecision::kFloat32,
+                      .timed = profile_ || !html_.empty(),
+                      .patterns = table ? &*table : &PatternTable::Default(),
+                      .progress = bar.AsProgress()};
+    if (!inputs_.empty()) {
+      ABSL_ASSIGN_OR_RETURN(job.inputs, Dataset::Open(reference, inputs_));
+    } else if (!reference.sample_inputs()) {
+      return UsageError(absl::StrCat(files_.reference,
+                                     " has no sample inputs; pass --inputs"));
     }
-    if (timed && !in_bfloat16()) {
-      ABSL_ASSIGN_OR_RETURN(const Values first, inputs.Read(0));
-      if (const absl::Status added = AddCosts(other, first, *comparison);
-          !added.ok()) {
-        Warn(absl::StrCat("the report has no latencies: ", added.message()));
-      }
-    }
-    return comparison;
+    absl::StatusOr<CompareReport> report = CompareLayers(reference, other, job);
+    if (report.ok()) return report;
+    return InContext(absl::StrCat(files_.other, " against ", files_.reference),
+                     report.status());
   }
 
   bool in_bfloat16() const { return precision_ == "bf16"; }

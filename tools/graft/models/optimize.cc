@@ -1,8 +1,7 @@
 // graft optimize and graft freeze, which differ in the switch to eval mode.
 
-#include <algorithm>
-#include <iterator>
-#include <map>
+#include "graft/workflows/optimize.h"
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,10 +14,8 @@
 #include "graft/freezing/freeze.h"
 #include "graft/ir/status.h"
 #include "graft/model/model_file.h"
-#include "graft/model/torchscript/script_module.h"
 #include "graft/runtime/agreement.h"
-#include "graft/runtime/interpreter.h"
-#include "graft/tools/graft/eval_mode/eval_mode.h"
+#include "graft/tools/graft/common/switched.h"
 #include "graft/tools/graft/models/model_call.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
@@ -26,23 +23,10 @@
 namespace graft::cli {
 namespace {
 
-// cuDNN's operators cannot run here, so they go in after the check.
-constexpr FrozenPass kCudnnPass = FrozenPass::kFuseCudnnConvRelu;
-
-absl::Status FuseCudnn(Model& model, FoldReport& report) {
-  ABSL_ASSIGN_OR_RETURN(FoldReport fused, RunFrozenPass(kCudnnPass, model));
-  if (!fused.fired.empty()) Warn("the calls of cuDNN cannot be checked here");
-  report.fired.merge(fused.fired);
-  std::ranges::move(fused.refusals, std::back_inserter(report.refusals));
-  return absl::OkStatus();
-}
-
 std::vector<std::string> PassNames() {
   std::vector<std::string> names;
-  for (int pass = 0; pass <= static_cast<int>(FrozenPass::kFuseCudnnConvRelu);
-       ++pass) {
-    names.emplace_back(FrozenPassName(static_cast<FrozenPass>(pass)));
-  }
+  for (const FrozenPass& pass : BuiltInFrozenPasses())
+    names.emplace_back(pass.name);
   return names;
 }
 
@@ -66,13 +50,11 @@ void ReportFolds(const FoldReport& report, bool explain, Output output) {
                                         " declined; --explain says why\n");
 }
 
-void ReportDropped(std::vector<std::string> offered,
-                   const std::vector<std::string>& kept, Output output) {
-  for (const std::string& name : kept) std::erase(offered, name);
-  output.json["dropped"] = offered;
-  if (offered.empty()) return;
+void ReportDropped(const std::vector<std::string>& dropped, Output output) {
+  output.json["dropped"] = dropped;
+  if (dropped.empty()) return;
   absl::StrAppend(&output.text, "dropped ",
-                  Printable(absl::StrJoin(offered, ", ")), "\n");
+                  Printable(absl::StrJoin(dropped, ", ")), "\n");
 }
 
 class FreezeCommand : public Command {
@@ -116,72 +98,40 @@ class FreezeCommand : public Command {
 
   absl::Status Run(Output output) override {
     ABSL_ASSIGN_OR_RETURN(Model model, call_.Load());
-    ABSL_ASSIGN_OR_RETURN(const std::optional<Values> inputs,
+    OptimizeOptions options = Options();
+    ABSL_ASSIGN_OR_RETURN(options.freeze.folds.example_inputs,
                           call_.FindInputs(model));
-    if (to_eval_mode_) {
-      ABSL_RETURN_IF_ERROR(SwitchToEvalMode(call_.path, model, output));
-    }
+    ProgressBar bar;
+    options.progress = bar.AsProgress();
+    absl::StatusOr<OptimizeReport> report = OptimizeAndCheck(model, options);
+    bar.Wipe();
+    ABSL_RETURN_IF_ERROR(InContext(call_.path, report.status()));
+    if (to_eval_mode_) ReportSwitch(call_.path, report->switched, output);
+    for (const std::string& warning : report->warnings) Warn(warning);
+    for (const auto& [rule, calls] : report->switched)
+      report->folds.fired[rule] += calls;
+    ReportFolds(report->folds, explain_, output);
+    ReportDropped(report->dropped, output);
     ABSL_RETURN_IF_ERROR(
-        InContext(call_.path, Transform(model, inputs, output)));
+        InContext(call_.path, ReportCheck(report->agreement, output)));
     ABSL_RETURN_IF_ERROR(SaveModel(model, output_path_));
     absl::StrAppend(&output.text, "saved ", Printable(output_path_), "\n");
     return absl::OkStatus();
   }
 
  private:
-  bool fuses_cudnn() const {
-    return target_ == "cuda" && !no_fold_ &&
-           std::ranges::count(skip_, FrozenPassName(kCudnnPass)) == 0;
-  }
-
-  FreezeOptions Options(const std::optional<Values>& inputs) const {
-    FreezeOptions options = {
+  OptimizeOptions Options() const {
+    FreezeOptions freeze = {
         .preserve = preserve_,
         .fold = !no_fold_,
         .folds = {.optimize_numerics = !exact_,
-                  .target = target_ == "cuda" ? Target::kCuda : Target::kCpu,
-                  .example_inputs = inputs,
-                  .round_half_weights = inputs.has_value()},
+                  .target = target_ == "cuda" ? Target::kCuda : Target::kCpu},
         .drop = drop_};
     for (const std::string& name : skip_)
-      options.folds.skip.push_back(*FrozenPassFromName(name));
-    options.folds.skip.push_back(kCudnnPass);
-    return options;
-  }
-
-  absl::Status Transform(Model& model, const std::optional<Values>& inputs,
-                         Output output) const {
-    // Nothing is known of an unknown operator, so it would silently stop the
-    // folds.
-    if (model.format() == Format::kExported) {
-      ABSL_RETURN_IF_ERROR(Interpreter::Create(model).status());
-    }
-    std::optional<Model> original;
-    if (!no_verify_ && inputs) {
-      ABSL_ASSIGN_OR_RETURN(original, model.Clone());
-    }
-    const FreezeOptions options = Options(inputs);
-    const std::vector<std::string> offered = OfferedMembers(model);
-    ABSL_ASSIGN_OR_RETURN(FoldReport report,
-                          to_eval_mode_ ? OptimizeForInference(model, options)
-                                        : Freeze(model, options));
-    std::optional<Agreement> agreement;
-    if (original) {
-      ABSL_ASSIGN_OR_RETURN(agreement,
-                            CompareModels(*original, model, *inputs));
-    }
-    if (fuses_cudnn()) {
-      ABSL_RETURN_IF_ERROR(FuseCudnn(model, report));
-    }
-    // The command's own switch came first, and the library's found it done.
-    for (const auto& [rule, calls] :
-         output.json.value("switched", nlohmann::ordered_json::object())
-             .get<std::map<std::string, int>>()) {
-      report.fired[rule] += calls;
-    }
-    ReportFolds(report, explain_, output);
-    ReportDropped(offered, OfferedMembers(model), output);
-    return ReportCheck(agreement, output);
+      freeze.folds.skip.push_back(*FrozenPassFromName(name));
+    return {.freeze = std::move(freeze),
+            .to_eval_mode = to_eval_mode_,
+            .verify = !no_verify_};
   }
 
   absl::Status ReportCheck(const std::optional<Agreement>& agreement,

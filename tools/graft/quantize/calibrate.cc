@@ -8,8 +8,10 @@
 #include "graft/ir/status.h"
 #include "graft/quantizer/statistics.h"
 #include "graft/tools/graft/command.h"
+#include "graft/tools/graft/common/switched.h"
 #include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/terminal.h"
+#include "graft/workflows/quantize.h"
 #include "nlohmann/json.hpp"
 
 namespace graft::cli {
@@ -30,9 +32,16 @@ class CalibrateCommand : public Command {
   }
 
   absl::Status Run(Output output) override {
-    ABSL_RETURN_IF_ERROR(subject_.Load(output));
-    ABSL_ASSIGN_OR_RETURN(const Statistics statistics,
-                          subject_.Calibrate(*subject_.calibration()));
+    ABSL_ASSIGN_OR_RETURN(QuantizeJob job, subject_.Load());
+    ProgressBar bar;
+    job.progress = bar.AsProgress();
+    const absl::StatusOr<CalibrateReport> report =
+        CalibrateModel(subject_.model(), job);
+    bar.Wipe();
+    ABSL_RETURN_IF_ERROR(InContext(subject_.path(), report.status()));
+    ReportSwitch(subject_.path(), report->switched, output);
+    for (const std::string& warning : report->warnings) Warn(warning);
+    const Statistics& statistics = report->statistics;
     ABSL_RETURN_IF_ERROR(SaveStatistics(statistics, output_path_));
     output.json["calls"] = statistics.calls();
     output.json["tensors"] = statistics.tensors_size();

@@ -1,10 +1,11 @@
 // graft quantize
 
+#include "graft/workflows/quantize.h"
+
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,21 +15,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "graft/ir/status.h"
 #include "graft/model/io/atomic_file.h"
 #include "graft/model/io/mapped_file.h"
 #include "graft/model/model_file.h"
-#include "graft/quantizer/calibrate.h"
 #include "graft/quantizer/convert.h"
 #include "graft/quantizer/origin.h"
 #include "graft/quantizer/recipe.h"
-#include "graft/quantizer/search/holdout.h"
-#include "graft/quantizer/search/search.h"
 #include "graft/tools/graft/command.h"
-#include "graft/tools/graft/quantize/check.h"
+#include "graft/tools/graft/common/switched.h"
 #include "graft/tools/graft/quantize/subject.h"
+#include "graft/tools/graft/quantize/summary.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
@@ -36,41 +33,6 @@ namespace graft::cli {
 namespace {
 
 using proto::Settings;
-
-const char* PrecisionName(Precision precision) {
-  switch (precision) {
-    case Settings::STATIC_INT8:
-      return "static int8";
-    case Settings::DYNAMIC_INT8:
-      return "dynamic int8";
-    case Settings::FLOAT16:
-      return "float16";
-    default:
-      return "float";
-  }
-}
-
-void ReportLayers(const QuantizedModel& result, Output output) {
-  output.json["quantized"] = result.quantized();
-  output.json["kept_float"] = result.kept_float();
-  std::map<Precision, int> counts;
-  std::vector<std::vector<std::string>> kept = {{"In float", "Why"}};
-  for (const LayerChoice& layer : result.layers) {
-    ++counts[layer.precision];
-    if (!layer.is_quantized()) kept.push_back({layer.name, layer.reason});
-    output.json["layers"].push_back(
-        {{"name", layer.name},
-         {"precision", PrecisionName(layer.precision)},
-         {"fused", layer.fused},
-         {"reason", layer.reason}});
-  }
-  if (kept.size() > 1) absl::StrAppend(&output.text, FormatTable(kept), "\n");
-  std::vector<std::string> parts;
-  for (const auto& [precision, count] : counts) {
-    parts.push_back(absl::StrCat(count, " in ", PrecisionName(precision)));
-  }
-  absl::StrAppend(&output.text, "Layers: ", absl::StrJoin(parts, ", "), "\n");
-}
 
 // Where a search's recipe goes if no file is named for it: beside `model`, and
 // never over other text.
@@ -144,24 +106,18 @@ class QuantizeCommand : public Command {
   absl::Status Run(Output output) override {
     ABSL_ASSIGN_OR_RETURN(const Recipe recipe, BuildRecipe());
     ABSL_RETURN_IF_ERROR(CheckData(recipe));
-    ABSL_RETURN_IF_ERROR(subject_.Load(output));
-    ABSL_RETURN_IF_ERROR(CheckSettings(recipe));
-    ABSL_RETURN_IF_ERROR(ChooseData(recipe));
-    ABSL_ASSIGN_OR_RETURN(Statistics statistics, GatherStatistics());
-    output.json["calibration_calls"] = statistics.calls();
-    if (statistics.calls() > 0) {
-      absl::StrAppend(&output.text, "Calibrated on ",
-                      CountOfCalls(statistics.calls()), "\n");
-    }
-    ABSL_ASSIGN_OR_RETURN(
-        Converter converter,
-        Converter::Create(subject_.prepared(), std::move(statistics),
-                          subject_.patterns()));
-    ABSL_ASSIGN_OR_RETURN(const QuantizedModel result,
-                          min_sqnr_db_
-                              ? Search(converter, recipe, output)
-                              : ConvertOnce(converter, recipe, output));
-    return Save(result, output);
+    ABSL_ASSIGN_OR_RETURN(QuantizeJob job, LoadJob(recipe));
+    ProgressBar bar;
+    job.progress = bar.AsProgress();
+    const absl::StatusOr<QuantizeReport> report =
+        QuantizeAndCheck(subject_.model(), job);
+    bar.Wipe();
+    ABSL_RETURN_IF_ERROR(InContext(subject_.path(), report.status()));
+    ReportSwitch(subject_.path(), report->switched, output);
+    for (const std::string& warning : report->warnings) Warn(warning);
+    const absl::Status checked = Summarize(*report, output);
+    return checked.ok() || no_verify_ ? Save(report->quantized, output)
+                                      : checked;
   }
 
  private:
@@ -211,17 +167,6 @@ class QuantizeCommand : public Command {
     return std::move(origin->recipe);
   }
 
-  absl::Status CheckSettings(const Recipe& recipe) const {
-    const Model& model = subject_.prepared();
-    absl::Status status = CheckSelectors(model, recipe, subject_.patterns());
-    if (status.ok()) status = CheckDefaults(model, recipe, subject_.patterns());
-    return InContext(
-        recipe_path_.empty()
-            ? subject_.path()
-            : absl::StrCat(subject_.path(), " with ", recipe_path_),
-        status);
-  }
-
   absl::Status CheckData(const Recipe& recipe) const {
     if (min_sqnr_db_ && !std::isfinite(*min_sqnr_db_)) {
       return UsageError("--min-sqnr takes a finite number of decibels");
@@ -240,83 +185,19 @@ class QuantizeCommand : public Command {
     return absl::OkStatus();
   }
 
-  // Sets `calibration_` and `validation_`. A search may not be judged on the
-  // data that gave the ranges.
-  absl::Status ChooseData(const Recipe& recipe) {
-    if (NeedsStatistics(recipe)) calibration_ = subject_.calibration();
-    if (!validation_path_.empty()) {
-      ABSL_ASSIGN_OR_RETURN(Dataset data, subject_.Open(validation_path_));
-      validation_ = {std::move(data), "the validation data"};
-    } else if (min_sqnr_db_ && calibration_) {
-      ABSL_ASSIGN_OR_RETURN(Holdout split, HoldOut(*calibration_));
-      calibration_ = std::move(split.calibration);
-      validation_ = {std::move(split.validation),
-                     "data held out of calibration"};
-    } else if (subject_.has_calibration()) {
-      validation_ = {*subject_.calibration(), "the calibration data"};
-    } else if (const auto& sample = subject_.prepared().sample_inputs()) {
-      validation_ = {Dataset::FromMemory({*sample}),
-                     "the model's sample inputs"};
-    }
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Statistics> GatherStatistics() const {
-    Statistics total;
-    if (!statistics_paths_.empty()) {
-      ABSL_ASSIGN_OR_RETURN(total, BlankStatistics(subject_.prepared()));
-    }
+  absl::StatusOr<QuantizeJob> LoadJob(const Recipe& recipe) {
+    ABSL_ASSIGN_OR_RETURN(QuantizeJob job, subject_.Load());
+    job.recipe = {recipe, recipe_path_};
+    job.min_sqnr_db = min_sqnr_db_;
     for (const std::string& path : statistics_paths_) {
-      ABSL_ASSIGN_OR_RETURN(const Statistics shard, LoadStatistics(path));
-      ABSL_RETURN_IF_ERROR(InContext(path, MergeStatistics(shard, total)));
+      ABSL_ASSIGN_OR_RETURN(Statistics shard, LoadStatistics(path));
+      job.statistics.push_back({std::move(shard), path});
     }
-    if (calibration_) {
-      ABSL_ASSIGN_OR_RETURN(const Statistics seen,
-                            subject_.Calibrate(*calibration_));
-      ABSL_RETURN_IF_ERROR(MergeStatistics(seen, total));
+    if (!validation_path_.empty()) {
+      ABSL_ASSIGN_OR_RETURN(job.validation,
+                            Dataset::Open(subject_.model(), validation_path_));
     }
-    return total;
-  }
-
-  absl::StatusOr<QuantizedModel> ConvertOnce(Converter& converter,
-                                             const Recipe& recipe,
-                                             Output output) const {
-    absl::StatusOr<QuantizedModel> result = converter.Convert(recipe);
-    ABSL_RETURN_IF_ERROR(InContext(subject_.path(), result.status()));
-    ReportLayers(*result, output);
-    const absl::Status checked =
-        CheckResult(subject_, *result, validation_, output);
-    if (checked.ok() || (no_verify_ && ExitStatus(checked) == 3)) return result;
-    return checked;
-  }
-
-  absl::StatusOr<QuantizedModel> Search(Converter& converter,
-                                        const Recipe& recipe, Output output) {
-    ProgressBar bar;
-    absl::StatusOr<SearchResult> found = SearchRecipe(
-        subject_.prepared(), converter, validation_->data,
-        {.min_sqnr_db = *min_sqnr_db_,
-         .recipe = recipe,
-         .progress = [&](absl::string_view stage, size_t done, size_t total) {
-           bar.Update(stage, done, total);
-         }});
-    ABSL_RETURN_IF_ERROR(InContext(subject_.path(), found.status()));
-    ReportLayers(found->quantized, output);
-    ReportError(found->error,
-                found->aligned ? std::optional(found->sqnr_db) : std::nullopt,
-                *validation_, output);
-    output.json["search"] = {{"met", found->met},
-                             {"initial_sqnr_db", found->initial_sqnr_db},
-                             {"kept", found->kept},
-                             {"work_share", found->work_share},
-                             {"added_weight_bytes", found->added_weight_bytes},
-                             {"trials", found->trials}};
-    if (!found->met) return CheckMissed(found->ToString());
-    for (const absl::string_view line :
-         absl::StrSplit(found->ToString(), '\n', absl::SkipEmpty())) {
-      absl::StrAppend(&output.text, Printable(line), "\n");
-    }
-    return std::move(found->quantized);
+    return job;
   }
 
   // Writes both files or neither.
@@ -364,9 +245,6 @@ class QuantizeCommand : public Command {
   std::string recipe_path_;
   std::string recipe_of_path_;
   std::string saved_recipe_path_;
-
-  std::optional<Dataset> calibration_;
-  std::optional<Validation> validation_;
 };
 
 const bool kRegistered = RegisterCommand(std::make_unique<QuantizeCommand>());

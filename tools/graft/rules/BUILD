@@ -20,11 +20,11 @@ graft_cc_library(
         "//model/patterns:pattern_file",
         "//rewriter",
         "//runtime:agreement",
-        "//runtime:interpreter",
         "//third_party:json",
         "//third_party:libtorch",
         "//tools/graft:command",
         "//tools/graft:terminal",
+        "//workflows:rewrite",
     ],
     alwayslink = True,
 )

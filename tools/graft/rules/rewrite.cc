@@ -1,6 +1,7 @@
 // graft rewrite: replaces the occurrences of a pattern, or applies rules.
 
-#include <iterator>
+#include "graft/workflows/rewrite.h"
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,7 +18,6 @@
 #include "graft/model/patterns/pattern_file.h"
 #include "graft/rewriter/rewriter.h"
 #include "graft/runtime/agreement.h"
-#include "graft/runtime/interpreter.h"
 #include "graft/tools/graft/command.h"
 #include "graft/tools/graft/rules/shared.h"
 #include "graft/tools/graft/terminal.h"
@@ -26,58 +26,17 @@
 namespace graft::cli {
 namespace {
 
-absl::Status ApplyOnce(absl::Span<const Rule> rules, Graph& graph,
-                       const RewriteOptions& options, RewriteReport& total) {
-  for (const Rule& rule : rules) {
-    ABSL_ASSIGN_OR_RETURN(const ReplaceReport report,
-                          ReplacePattern(rule, graph, options));
-    if (!report.replaced.empty()) {
-      total.fired[rule.name] += static_cast<int>(report.replaced.size());
-    }
-    absl::c_copy(report.refusals, std::back_inserter(total.refusals));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ApplyUntilSettled(absl::Span<const Rule> rules, Graph& graph,
-                               const RewriteOptions& options,
-                               RewriteReport& total) {
-  ABSL_ASSIGN_OR_RETURN(const RewriteReport report,
-                        ApplyRules(rules, graph, options));
-  if (report.stop != RewriteReport::Stop::kSettled) {
-    const auto busiest = absl::c_max_element(
-        report.fired, [](auto& a, auto& b) { return a.second < b.second; });
-    return absl::FailedPreconditionError(absl::StrFormat(
-        "the rules had not settled after %d rounds, and %s had fired %d times; "
-        "%s",
-        report.rounds, Abridged(busiest->first), busiest->second,
-        report.endless
-            ? "the graph keeps growing or returning to an earlier form, so "
-              "pass "
-              "--once if a rule matches its own result"
-            : "pass a higher --max-rounds, or --once if a rule matches its own "
-              "result"));
-  }
-  for (const auto& [rule, times] : report.fired) total.fired[rule] += times;
-  absl::c_copy(report.refusals, std::back_inserter(total.refusals));
-  return absl::OkStatus();
-}
-
-absl::Status CallCopy(const Model& model, const Values& inputs) {
-  ABSL_ASSIGN_OR_RETURN(const Model copy, model.Clone());
-  ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
-                        Interpreter::Create(copy));
-  return interpreter.Run(DeepCopy(inputs)).status();
-}
-
-absl::Status ReportAgreement(const Agreement& agreement, Output output) {
-  output.json["max_abs_error"] = agreement.max_abs_error;
-  absl::StrAppendFormat(&output.text, "The largest difference is %.3g.\n",
-                        agreement.max_abs_error);
-  if (agreement.ok()) return absl::OkStatus();
-  return CheckMissed(absl::StrCat(
-      "the rewritten model differs, so it is not saved: ", agreement.mismatch,
-      "; correct the replacement, or pass --no-verify if it is meant to"));
+absl::Status Unsettled(const RewriteReport& report) {
+  const auto busiest = absl::c_max_element(
+      report.fired, [](auto& a, auto& b) { return a.second < b.second; });
+  return absl::FailedPreconditionError(absl::StrFormat(
+      "the rules had not settled after %d rounds, and %s had fired %d times; "
+      "%s",
+      report.rounds, Abridged(busiest->first), busiest->second,
+      report.endless ? "the graph keeps growing or returning to an earlier "
+                       "form, so pass --once if a rule matches its own result"
+                     : "pass a higher --max-rounds, or --once if a rule "
+                       "matches its own result"));
 }
 
 class RewriteCommand final : public Command {
@@ -125,37 +84,27 @@ class RewriteCommand final : public Command {
       return UsageError("give either --verify or --no-verify");
     ABSL_ASSIGN_OR_RETURN(const std::vector<Rule> rules, LoadTheRules());
     ABSL_ASSIGN_OR_RETURN(Model model, LoadModel(model_));
-    ABSL_ASSIGN_OR_RETURN(const std::optional<Values> inputs,
-                          FindInputs(model));
-    std::optional<Model> original;
-    if (inputs) {
-      ABSL_ASSIGN_OR_RETURN(original, model.Clone());
+    ProgressBar bar;
+    RewriteJob job = {
+        .verify = !no_verify_,
+        .once = rules_.empty() || once_,
+        .limits = {.max_rounds = max_rounds_ > 0 ? std::optional(max_rounds_)
+                                                 : std::nullopt,
+                   .max_steps = flags_.max_steps},
+        .progress = bar.AsProgress()};
+    ABSL_ASSIGN_OR_RETURN(job.inputs, NamedInputs(model));
+    const absl::StatusOr<RewriteOutcome> outcome =
+        RewriteAndCheck(rules, model, job);
+    bar.Wipe();
+    ABSL_RETURN_IF_ERROR(InContext(model_, outcome.status()));
+    if (outcome->verdict == RewriteOutcome::Verdict::kUnsettled) {
+      return InContext(model_, Unsettled(outcome->rewrites));
     }
-    const RewriteOptions options = {
-        .max_rounds =
-            max_rounds_ > 0 ? std::optional(max_rounds_) : std::nullopt,
-        .max_steps = flags_.max_steps,
-        .restore_on_error = false};
-    const auto apply = rules_.empty() || once_ ? ApplyOnce : ApplyUntilSettled;
-    RewriteReport report;
-    for (Method& method : model.methods()) {
-      const int earlier = report.total_fired();
-      ABSL_RETURN_IF_ERROR(
-          InContext(model_, apply(rules, method.graph, options, report)));
-      if (report.total_fired() == earlier || no_verify_) continue;
-      if (&method.graph != &model.graph()) {
-        Warn(absl::StrCat("the method ", method.name, " is unchecked"));
-      } else if (!inputs) {
-        Warn("the result is unchecked; pass --inputs to check it");
-      }
-    }
-    Report(report, output);
-    if (report.fired.empty() && report.refusals.empty()) {
-      WarnOfNoMatch(rules, model);
-    }
-    if (original && (!report.fired.empty() || verify_ || !inputs_.empty())) {
-      ABSL_RETURN_IF_ERROR(Check(*original, model, *inputs, output));
-    }
+    if (outcome->unchecked)
+      Warn("the result is unchecked; pass --inputs to check it");
+    for (const std::string& warning : outcome->warnings) Warn(warning);
+    Report(outcome->rewrites, output);
+    ABSL_RETURN_IF_ERROR(ReportCheck(*outcome, output));
     return SaveModel(model, output_);
   }
 
@@ -178,9 +127,6 @@ class RewriteCommand final : public Command {
     ABSL_ASSIGN_OR_RETURN(std::vector<Rule> rules, LoadRules(rules_));
     if (rules.empty())
       return absl::InvalidArgumentError(rules_ + " has no rules");
-    absl::c_stable_sort(rules, [](const Rule& a, const Rule& b) {
-      return a.priority > b.priority;
-    });
     return rules;
   }
 
@@ -203,49 +149,36 @@ class RewriteCommand final : public Command {
     absl::StrAppend(&output.text, FormatTable(rows));
   }
 
-  void WarnOfNoMatch(absl::Span<const Rule> rules, const Model& model) const {
-    if (model.methods().empty()) return;
-    for (const Rule& rule : rules) {
-      const auto misses = ExplainMisses(rule.pattern, model.graph(),
-                                        {.max_steps = flags_.max_steps});
-      if (misses.ok() && !misses->empty()) {
-        Warn(absl::StrCat(Abridged(rule.name),
-                          " has no match: ", misses->front().reason));
-      }
-    }
-  }
-
-  absl::StatusOr<std::optional<Values>> FindInputs(const Model& model) const {
+  // The inputs that a flag asks to compare on, even if no rule fires.
+  absl::StatusOr<std::optional<Values>> NamedInputs(const Model& model) const {
     if (!inputs_.empty()) return ReadInputs(model, inputs_);
-    if (model.sample_inputs() || !verify_) return model.sample_inputs();
+    if (!verify_) return std::nullopt;
+    if (model.sample_inputs()) return model.sample_inputs();
     return UsageError(model_ + " holds no inputs to verify on; pass --inputs");
   }
 
-  absl::Status Check(const Model& original, const Model& rewritten,
-                     const Values& inputs, Output output) const {
-    absl::Status failure;
-    if (no_verify_) {
-      failure = CallCopy(rewritten, inputs);
-    } else if (const auto agreement =
-                   CompareModels(original, rewritten, inputs);
-               agreement.ok()) {
-      return ReportAgreement(*agreement, output);
-    } else {
-      failure = agreement.status();
+  absl::Status ReportCheck(const RewriteOutcome& outcome, Output output) const {
+    using enum RewriteOutcome::Verdict;
+    if (const std::optional<Agreement>& agreement = outcome.agreement) {
+      output.json["max_abs_error"] = agreement->max_abs_error;
+      absl::StrAppendFormat(&output.text, "The largest difference is %.3g.\n",
+                            agreement->max_abs_error);
     }
-    if (failure.ok()) return failure;
-    const absl::Status as_it_was = CallCopy(original, inputs);
-    if (as_it_was.ok()) {
+    if (outcome.verdict == kDiffers) {
+      return CheckMissed(absl::StrCat(
+          "the rewritten model differs, so it is not saved: ",
+          outcome.agreement->mismatch,
+          "; correct the replacement, or pass --no-verify if it is meant to"));
+    }
+    if (outcome.verdict == kDoesNotRun) {
       return CheckMissed(
           absl::StrCat("the rewritten model does not run, so it is not saved: ",
-                       failure.message()));
+                       outcome.failure.message()));
     }
-    if (no_verify_) return absl::OkStatus();
-    return InContext(
-        model_ +
-            " does not run, so the rewrite cannot be checked (--no-verify "
-            "saves it unchecked)",
-        as_it_was);
+    return InContext(model_ +
+                         " does not run, so the rewrite cannot be checked "
+                         "(--no-verify saves it unchecked)",
+                     outcome.failure);
   }
 
   std::string model_;

@@ -1,0 +1,26 @@
+load("//bazel:rules.bzl", "graft_cc_library")
+
+package(default_visibility = ["//tools/graft:__subpackages__"])
+
+graft_cc_library(
+    name = "pattern_table_file",
+    srcs = ["pattern_table_file.cc"],
+    hdrs = ["pattern_table_file.h"],
+    deps = [
+        "//ir:status",
+        "//model/io:mapped_file",
+        "//quant_patterns:pattern_table",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "switched",
+    srcs = ["switched.cc"],
+    hdrs = ["switched.h"],
+    deps = [
+        "//third_party:json",
+        "//tools/graft:command",
+        "//tools/graft:terminal",
+    ],
+)

@@ -1,0 +1,131 @@
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
+
+package(default_visibility = ["//visibility:public"])
+
+graft_cc_library(
+    name = "compare",
+    srcs = ["compare.cc"],
+    hdrs = ["compare.h"],
+    implementation_deps = [
+        ":eval_mode",
+        "//ir:status",
+        "//numeric_suite:bfloat16",
+        "//quantizer:origin",
+    ],
+    deps = [
+        ":progress",
+        "//model",
+        "//model:dataset",
+        "//numeric_suite:comparison",
+        "//numeric_suite:costs",
+        "//quant_patterns:pattern_table",
+        "//quantizer:recipe",
+        "//runtime/tuned:options",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "optimize",
+    srcs = ["optimize.cc"],
+    hdrs = ["optimize.h"],
+    implementation_deps = [
+        ":eval_mode",
+        "//ir:status",
+    ],
+    deps = [
+        ":progress",
+        "//freezing:freeze",
+        "//model",
+        "//model/torchscript:script_module",
+        "//runtime:agreement",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "progress",
+    hdrs = ["progress.h"],
+)
+
+graft_cc_library(
+    name = "quantize",
+    srcs = [
+        "quantize.cc",
+        "quantize_check.cc",
+        "quantize_check.h",
+    ],
+    hdrs = ["quantize.h"],
+    implementation_deps = [
+        ":eval_mode",
+        "//ir:status",
+        "//ops:quantization",
+        "//quant_patterns:layer_role",
+        "//quantizer:choices",
+    ],
+    deps = [
+        ":progress",
+        "//model",
+        "//model:dataset",
+        "//numeric_suite:output_error",
+        "//quant_patterns:pattern_table",
+        "//quantizer:calibrate",
+        "//quantizer:convert",
+        "//quantizer:prepare",
+        "//quantizer:recipe",
+        "//quantizer:statistics",
+        "//quantizer/search",
+        "//quantizer/search:holdout",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "rewrite",
+    srcs = ["rewrite.cc"],
+    hdrs = ["rewrite.h"],
+    implementation_deps = [
+        "//ir:abridge",
+        "//ir:status",
+    ],
+    deps = [
+        ":progress",
+        "//matcher",
+        "//model",
+        "//rewriter",
+        "//runtime:agreement",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "eval_mode",
+    srcs = ["eval_mode.cc"],
+    hdrs = ["eval_mode.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//freezing/mode:model_mode",
+        "//ir:status",
+        "//model",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_test(
+    name = "workflows_test",
+    srcs = ["workflows_test.cc"],
+    env = {"OMP_NUM_THREADS": "1"},
+    deps = [
+        ":compare",
+        ":optimize",
+        ":quantize",
+        ":rewrite",
+        "//ir:text",
+        "//model:dispatcher_schemas",
+        "//numeric_suite/testing:models",
+        "//third_party:libtorch",
+    ],
+)

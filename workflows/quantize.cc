@@ -1,0 +1,181 @@
+#include "graft/workflows/quantize.h"
+
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/match.h"
+#include "graft/ir/status.h"
+#include "graft/quantizer/calibrate.h"
+#include "graft/quantizer/prepare.h"
+#include "graft/quantizer/search/holdout.h"
+#include "graft/quantizer/search/search.h"
+#include "graft/workflows/eval_mode.h"
+#include "graft/workflows/quantize_check.h"
+
+namespace graft {
+namespace {
+
+using Data = QuantizeReport::Data;
+
+absl::Status About(const std::string& name, const absl::Status& status) {
+  return name.empty() || absl::StartsWith(status.message(), name)
+             ? status
+             : InContext(name, status);
+}
+
+absl::StatusOr<Model> PrepareFor(const Model& model, const QuantizeJob& job,
+                                 Switched& switched,
+                                 std::vector<std::string>& warnings) {
+  ABSL_ASSIGN_OR_RETURN(const Model in_eval_mode,
+                        InEvalMode(model, switched, warnings));
+  PrepareOptions options = {.patterns = job.patterns};
+  if (job.calibration && job.calibration->value.size() > 0) {
+    ABSL_ASSIGN_OR_RETURN(options.example_inputs,
+                          job.calibration->value.Read(0));
+  }
+  return Prepare(in_eval_mode, options);
+}
+
+// `data` is all or part of job.calibration.
+absl::StatusOr<Statistics> CalibrateOn(const Model& prepared,
+                                       const Dataset& data,
+                                       const QuantizeJob& job) {
+  absl::StatusOr<Statistics> seen = Calibrate(
+      prepared, data, {.progress = ProgressOf(job.progress, "calibrating")});
+  ABSL_RETURN_IF_ERROR(About(job.calibration->name, seen.status()));
+  return seen;
+}
+
+struct ChosenData {
+  std::optional<Dataset> calibration = {};
+  std::optional<Dataset> validation = {};
+  Data source = Data::kNone;
+};
+
+// A search may not be judged on the data that gave the ranges.
+absl::StatusOr<ChosenData> ChooseData(const Model& prepared,
+                                      const QuantizeJob& job) {
+  std::optional<Dataset> calibration;
+  if (job.calibration && NeedsStatistics(job.recipe.value))
+    calibration = job.calibration->value;
+  if (job.validation)
+    return ChosenData{calibration, job.validation, Data::kValidation};
+  if (job.min_sqnr_db && calibration) {
+    ABSL_ASSIGN_OR_RETURN(Holdout split, HoldOut(*calibration));
+    return ChosenData{std::move(split.calibration), std::move(split.validation),
+                      Data::kHeldOut};
+  }
+  if (job.calibration)
+    return ChosenData{calibration, job.calibration->value, Data::kCalibration};
+  if (job.min_sqnr_db)
+    return absl::InvalidArgumentError(
+        "a budget needs calibration or validation data");
+  if (!prepared.sample_inputs()) return ChosenData();
+  return ChosenData{
+      .validation = Dataset::FromMemory({*prepared.sample_inputs()}),
+      .source = Data::kSampleInputs};
+}
+
+absl::StatusOr<Statistics> GatherStatistics(const Model& prepared,
+                                            const ChosenData& data,
+                                            const QuantizeJob& job) {
+  Statistics total;
+  if (!job.statistics.empty()) {
+    ABSL_ASSIGN_OR_RETURN(total, BlankStatistics(prepared));
+  }
+  for (const auto& [shard, name] : job.statistics) {
+    ABSL_RETURN_IF_ERROR(About(name, MergeStatistics(shard, total)));
+  }
+  if (data.calibration) {
+    ABSL_ASSIGN_OR_RETURN(const Statistics seen,
+                          CalibrateOn(prepared, *data.calibration, job));
+    ABSL_RETURN_IF_ERROR(MergeStatistics(seen, total));
+  }
+  return total;
+}
+
+absl::StatusOr<QuantizeReport> ConvertOnce(const Model& prepared,
+                                           Converter& converter,
+                                           const ChosenData& data,
+                                           const QuantizeJob& job) {
+  ABSL_ASSIGN_OR_RETURN(QuantizedModel quantized,
+                        converter.Convert(job.recipe.value));
+  QuantizeReport report = {.quantized = std::move(quantized)};
+  ABSL_RETURN_IF_ERROR(CheckQuantized(prepared, data.validation, job, report));
+  return report;
+}
+
+absl::StatusOr<QuantizeReport> MeetBudget(const Model& prepared,
+                                          Converter& converter,
+                                          const ChosenData& data,
+                                          const QuantizeJob& job) {
+  ABSL_ASSIGN_OR_RETURN(SearchResult found,
+                        SearchRecipe(prepared, converter, *data.validation,
+                                     {.min_sqnr_db = *job.min_sqnr_db,
+                                      .recipe = job.recipe.value,
+                                      .progress = job.progress}));
+  QuantizeReport::Search search = {
+      .initial_sqnr_db = found.initial_sqnr_db,
+      .kept = found.kept,
+      .work_share = found.work_share,
+      .added_weight_bytes = found.added_weight_bytes,
+      .trials = found.trials,
+      .summary = found.ToString()};
+  return QuantizeReport{.quantized = std::move(found.quantized),
+                        .verdict = found.met
+                                       ? QuantizeReport::Verdict::kOk
+                                       : QuantizeReport::Verdict::kBudgetMissed,
+                        .error = found.error,
+                        .sqnr_db = found.sqnr_db,
+                        .aligned = found.aligned,
+                        .search = std::move(search)};
+}
+
+}  // namespace
+
+absl::StatusOr<QuantizeReport> QuantizeAndCheck(const Model& model,
+                                                const QuantizeJob& job) {
+  const Recipe& recipe = job.recipe.value;
+  ABSL_RETURN_IF_ERROR(About(job.recipe.name, CheckRecipe(recipe)));
+  Switched switched;
+  std::vector<std::string> warnings;
+  ABSL_ASSIGN_OR_RETURN(const Model prepared,
+                        PrepareFor(model, job, switched, warnings));
+  ABSL_RETURN_IF_ERROR(
+      About(job.recipe.name, CheckSelectors(prepared, recipe, *job.patterns)));
+  ABSL_RETURN_IF_ERROR(
+      About(job.recipe.name, CheckDefaults(prepared, recipe, *job.patterns)));
+
+  ABSL_ASSIGN_OR_RETURN(const ChosenData data, ChooseData(prepared, job));
+  ABSL_ASSIGN_OR_RETURN(Statistics statistics,
+                        GatherStatistics(prepared, data, job));
+  const uint64_t calls = statistics.calls();
+  ABSL_ASSIGN_OR_RETURN(
+      Converter converter,
+      Converter::Create(prepared, std::move(statistics), *job.patterns));
+  ABSL_ASSIGN_OR_RETURN(QuantizeReport report,
+                        job.min_sqnr_db
+                            ? MeetBudget(prepared, converter, data, job)
+                            : ConvertOnce(prepared, converter, data, job));
+  report.calibration_calls = calls;
+  report.measured_on = data.source;
+  report.validation_calls = data.validation ? data.validation->size() : 0;
+  report.switched = std::move(switched);
+  report.warnings = std::move(warnings);
+  return report;
+}
+
+absl::StatusOr<CalibrateReport> CalibrateModel(const Model& model,
+                                               const QuantizeJob& job) {
+  if (!job.calibration)
+    return absl::InvalidArgumentError("there is no calibration data");
+  CalibrateReport report;
+  ABSL_ASSIGN_OR_RETURN(
+      const Model prepared,
+      PrepareFor(model, job, report.switched, report.warnings));
+  ABSL_ASSIGN_OR_RETURN(report.statistics,
+                        CalibrateOn(prepared, job.calibration->value, job));
+  return report;
+}
+
+}  // namespace graft

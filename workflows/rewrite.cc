@@ -1,0 +1,130 @@
+#include "graft/workflows/rewrite.h"
+
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
+#include "graft/ir/abridge.h"
+#include "graft/ir/status.h"
+#include "graft/matcher/matcher.h"
+#include "graft/runtime/interpreter.h"
+
+namespace graft {
+namespace {
+
+using Verdict = RewriteOutcome::Verdict;
+
+absl::Status ApplyOnce(absl::Span<const Rule> rules, Graph& graph,
+                       const RewriteOptions& options, RewriteReport& total) {
+  for (const Rule& rule : rules) {
+    ABSL_ASSIGN_OR_RETURN(const ReplaceReport report,
+                          ReplacePattern(rule, graph, options));
+    if (!report.replaced.empty()) {
+      total.fired[rule.name] += static_cast<int>(report.replaced.size());
+    }
+    absl::c_copy(report.refusals, std::back_inserter(total.refusals));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ApplyUntilSettled(absl::Span<const Rule> rules, Graph& graph,
+                               const RewriteOptions& options,
+                               RewriteReport& total) {
+  ABSL_ASSIGN_OR_RETURN(const RewriteReport report,
+                        ApplyRules(rules, graph, options));
+  total.stop = report.stop;
+  total.endless = report.endless;
+  total.rounds = std::max(total.rounds, report.rounds);
+  for (const auto& [rule, times] : report.fired) total.fired[rule] += times;
+  absl::c_copy(report.refusals, std::back_inserter(total.refusals));
+  return absl::OkStatus();
+}
+
+absl::Status CallCopy(const Model& model, const Values& inputs) {
+  ABSL_ASSIGN_OR_RETURN(const Model copy, model.Clone());
+  ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
+                        Interpreter::Create(copy));
+  return interpreter.Run(DeepCopy(inputs)).status();
+}
+
+void WarnOfNoMatch(absl::Span<const Rule> rules, const Graph& graph,
+                   const RewriteJob& job, RewriteOutcome& outcome) {
+  for (const Rule& rule : rules) {
+    const auto misses =
+        ExplainMisses(rule.pattern, graph, {.max_steps = job.limits.max_steps});
+    if (misses.ok() && !misses->empty()) {
+      outcome.warnings.push_back(absl::StrCat(
+          Abridged(rule.name), " has no match: ", misses->front().reason));
+    }
+  }
+}
+
+void Check(const Model& original, const Model& rewritten, const Values& inputs,
+           bool verify, RewriteOutcome& outcome) {
+  absl::Status failure;
+  if (!verify) {
+    failure = CallCopy(rewritten, inputs);
+  } else if (const auto agreement = CompareModels(original, rewritten, inputs);
+             agreement.ok()) {
+    outcome.agreement = *agreement;
+    if (!agreement->ok()) outcome.verdict = Verdict::kDiffers;
+  } else {
+    failure = agreement.status();
+  }
+  if (failure.ok()) return;
+  const absl::Status as_it_was = CallCopy(original, inputs);
+  if (!as_it_was.ok() && !verify) return;
+  outcome.verdict =
+      as_it_was.ok() ? Verdict::kDoesNotRun : Verdict::kUncheckable;
+  outcome.failure = as_it_was.ok() ? failure : as_it_was;
+}
+
+}  // namespace
+
+absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
+                                               Model& model,
+                                               const RewriteJob& job) {
+  std::vector<Rule> ordered(rules.begin(), rules.end());
+  absl::c_stable_sort(ordered, [](const Rule& a, const Rule& b) {
+    return a.priority > b.priority;
+  });
+  const std::optional<Values>& inputs =
+      job.inputs ? job.inputs : model.sample_inputs();
+  RewriteOptions limits = job.limits;
+  limits.restore_on_error = false;
+  const auto apply = job.once ? ApplyOnce : ApplyUntilSettled;
+
+  RewriteOutcome outcome;
+  RewriteReport& rewrites = outcome.rewrites;
+  ProgressOf(job.progress, "rewriting")(0, 2);
+  ABSL_ASSIGN_OR_RETURN(Model result, model.Clone());
+  for (Method& method : result.methods()) {
+    const int earlier = rewrites.total_fired();
+    ABSL_RETURN_IF_ERROR(apply(ordered, method.graph, limits, rewrites));
+    if (rewrites.stop != RewriteReport::Stop::kSettled) {
+      outcome.verdict = Verdict::kUnsettled;
+      return outcome;
+    }
+    if (rewrites.total_fired() == earlier || !job.verify) continue;
+    if (&method.graph == &result.graph()) {
+      outcome.unchecked = !inputs;
+    } else {
+      outcome.warnings.push_back(
+          absl::StrCat("the method ", method.name, " is unchecked"));
+    }
+  }
+  if (rewrites.fired.empty() && rewrites.refusals.empty() &&
+      !result.methods().empty()) {
+    WarnOfNoMatch(ordered, result.graph(), job, outcome);
+  }
+  if (inputs && (!rewrites.fired.empty() || job.inputs)) {
+    ProgressOf(job.progress, "checking")(1, 2);
+    Check(model, result, *inputs, job.verify, outcome);
+  }
+  if (outcome.ok()) model = std::move(result);
+  return outcome;
+}
+
+}  // namespace graft
