@@ -21,7 +21,14 @@ graft_cc_library(
         "//ir:status",
         "//model/io:mapped_file",
         "//third_party:libdeflate",
+        "//third_party:protobuf",
     ],
+)
+
+graft_cc_library(
+    name = "mismatch",
+    testonly = True,
+    hdrs = ["mismatch.h"],
 )
 
 graft_cc_library(
@@ -37,6 +44,9 @@ graft_cc_library(
     ],
     deps = [
         ":corpus",
+        ":corpus_proto",
+        ":mismatch",
+        "//ir:graph",
         "//ir:status",
         "//model",
         "//model:constants",
@@ -44,6 +54,7 @@ graft_cc_library(
         "//runtime:agreement",
         "//third_party:gtest",
         "//third_party:libtorch",
+        "//third_party:protobuf",
     ],
 )
 
@@ -53,6 +64,7 @@ graft_cc_library(
     srcs = ["model_steps.cc"],
     deps = [
         ":trial",
+        "//ir:status",
         "//ir:text",
         "//model:model_file",
         "//runtime:interpreter",
@@ -67,8 +79,10 @@ graft_cc_library(
     testonly = True,
     srcs = ["main.cc"],
     deps = [
+        ":corpus",
         ":model_steps",
         ":trial",
+        "//ir:status",
         "//third_party:gtest",
         "//third_party:libtorch",
     ],
@@ -78,14 +92,17 @@ graft_cc_test(
     name = "runner_test",
     srcs = ["runner_test.cc"],
     deps = [
+        ":corpus",
         ":model_steps",
         ":trial",
+        "//ir:status",
         "//ir:text",
         "//model:dispatcher_schemas",
         "//model:model_file",
         "//model/io:mapped_file",
         "//model/io:testing",
         "//third_party:libtorch",
+        "//third_party:protobuf",
     ],
 )
 

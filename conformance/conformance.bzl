@@ -22,6 +22,6 @@ def conformance_test(name, srcs = [], deps = [], data = [], **kwargs):
         srcs = srcs,
         data = data + [":ledger"] + native.glob(["cases/*.textproto", "goldens/**"]),
         main = False,
-        deps = deps + ["//conformance:main", "//conformance:trial"],
+        deps = deps + ["//conformance:main"],
         **kwargs
     )

@@ -144,10 +144,6 @@ bool RegisterStep(int field_number, Role role,
   return true;
 }
 
-absl::Status Mismatch(absl::string_view message) {
-  return absl::AbortedError(message);
-}
-
 absl::Status ExpectClose(absl::string_view what, const Values& expected,
                          const Values& actual, const Tolerance& tolerance) {
   const Agreement agreement =

@@ -27,6 +27,7 @@
 #include "graft/conformance/corpus.h"
 #include "graft/conformance/corpus.pb.h"
 #include "graft/conformance/golden.pb.h"
+#include "graft/conformance/mismatch.h"  // IWYU pragma: export
 #include "graft/model/model.h"
 #include "graft/runtime/agreement.h"
 
@@ -105,18 +106,6 @@ bool RegisterStep(const Extension& extension, Role role,
       extension.number(), role, [&extension, take](Trial& trial) {
         return take(trial, trial.step().GetExtension(extension));
       });
-}
-
-// A step reports a wrong answer by returning one of these, rather than through
-// GoogleTest, so that a case can be expected to fail.
-absl::Status Mismatch(absl::string_view message);
-
-template <typename Expected, typename Actual>
-absl::Status ExpectEqual(absl::string_view what, const Expected& expected,
-                         const Actual& actual) {
-  if (expected == actual) return absl::OkStatus();
-  return Mismatch(
-      absl::StrCat(what, ": expected ", expected, ", got ", actual));
 }
 
 // Compares element by element, as the Call step does.

@@ -1,4 +1,4 @@
-load("//bazel:rules.bzl", "graft_proto_library")
+load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_proto_library")
 load("//conformance:conformance.bzl", "conformance_test")
 
 graft_proto_library(
@@ -8,13 +8,45 @@ graft_proto_library(
     deps = ["//conformance:corpus_proto"],
 )
 
+graft_cc_library(
+    name = "recorded_matches",
+    testonly = True,
+    srcs = ["recorded_matches.cc"],
+    hdrs = ["recorded_matches.h"],
+    deps = [
+        ":steps_proto",
+        "//conformance:corpus_proto",
+        "//conformance:mismatch",
+        "//ir:graph",
+        "//ir:status",
+        "//ir:text",
+        "//matcher",
+    ],
+)
+
+graft_cc_test(
+    name = "text_test",
+    srcs = ["text_test.cc"],
+    data = glob([
+        "cases/*.textproto",
+        "goldens/**",
+    ]),
+    deps = [
+        ":recorded_matches",
+        "//conformance:corpus",
+        "//ir:text",
+    ],
+)
+
 conformance_test(
     name = "matcher_test",
     srcs = ["steps.cc"],
     deps = [
+        ":recorded_matches",
         ":steps_proto",
+        "//conformance:trial",
+        "//ir:status",
         "//ir:text",
-        "//matcher",
         "//model:dispatcher_schemas",
         "//model:model_file",
         "//model/patterns:pattern_file",

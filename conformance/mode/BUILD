@@ -16,7 +16,9 @@ conformance_test(
     ],
     deps = [
         ":steps_proto",
+        "//conformance:trial",
         "//freezing/mode:model_mode",
+        "//ir:status",
         "//ir:text",
         "//model:constants",
         "//model:model_file",

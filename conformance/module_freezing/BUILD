@@ -16,6 +16,8 @@ conformance_test(
     ],
     deps = [
         ":steps_proto",
+        "//conformance:corpus",
+        "//conformance:trial",
         "//freezing/module:freeze_module",
         "//freezing/module:optimize_module",
         "//ir:status",

@@ -16,7 +16,9 @@ conformance_test(
     srcs = ["steps.cc"],
     deps = [
         ":steps_proto",
+        "//conformance:trial",
         "//conformance/freezing:steps",
+        "//ir:status",
         "//runtime/tuned:engine",
         "//third_party:libtorch",
     ],

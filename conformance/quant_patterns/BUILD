@@ -13,6 +13,7 @@ conformance_test(
     srcs = ["steps.cc"],
     deps = [
         ":steps_proto",
+        "//conformance:trial",
         "//ir:status",
         "//ir:text",
         "//quant_patterns:pattern_table",

@@ -30,6 +30,8 @@ conformance_test(
     ],
     deps = [
         ":steps_proto",
+        "//conformance:trial",
+        "//ir:status",
         "//ir:text",
         "//matcher:testing",
         "//model",

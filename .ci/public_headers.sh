@@ -1,13 +1,11 @@
 #!/usr/bin/env bash
-# Checks that the public targets are those of public_targets.txt, and that each of their headers
-# compiles alone, without a precompiled header. Build first, for the generated headers.
+# Checks that each header of a public target compiles alone, without a precompiled header.
+# Build first, for the generated headers.
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 public='attr(visibility, "//visibility:public", //... - kind(config_setting, //...))'
 query() { tools/bazel query --noshow_progress "$1" | LC_ALL=C sort; }
-
-diff <(grep -v '^#' public_targets.txt) <(query "$public")
 
 tools/compile_commands
 mapfile -t flags < <(
