@@ -96,6 +96,18 @@ HWY_INLINE Floats GeluTanh(Floats x) {
   return hn::Div(x, InverseSigmoid(hn::Mul(x, slope)));
 }
 
+// x tanh(ln(1 + e^x)) is x n / (n + 2), with n = e^x (e^x + 2). For x > 0, both
+// parts of the fraction are divided by e^2x, so that nothing overflows.
+HWY_INLINE Floats Mish(Floats x) {
+  const Floats two = hn::Set(kF32, 2);
+  const Floats e = ExpOfNegative(hn::Neg(hn::Abs(x)));
+  const Floats n = hn::IfNegativeThenElse(x, hn::Mul(e, hn::Add(e, two)),
+                                          Polynomial(e, 1, 2));
+  const Floats rest =
+      hn::IfNegativeThenElse(x, two, hn::Mul(two, hn::Mul(e, e)));
+  return hn::Mul(x, hn::Div(n, hn::Add(n, rest)));
+}
+
 // An activation of one kind, as a function of vectors.
 template <Activation::Kind kKind>
 class Activator {
@@ -119,6 +131,8 @@ class Activator {
       case kLeakyRelu:
         return hn::IfThenElse(hn::Gt(x, hn::Zero(kF32)), x,
                               hn::Mul(x, hn::Set(kF32, activation_.slope)));
+      case kMish:
+        return Mish(x);
       case kSigmoid:
         return hn::Div(hn::Set(kF32, 1), InverseSigmoid(x));
       case kSilu:

@@ -10,6 +10,7 @@
 #include <ATen/ops/hardsigmoid.h>
 #include <ATen/ops/hardswish.h>
 #include <ATen/ops/leaky_relu.h>
+#include <ATen/ops/mish.h>
 #include <ATen/ops/silu.h>
 
 #include <cstdint>
@@ -32,7 +33,7 @@ inline constexpr Activation kActivations[] = {
     {},           {kClamp, 0}, {kClamp, 0, 6},
     {kGelu},      {kGeluTanh}, {kHardsigmoid},
     {kHardswish}, {kSigmoid},  {.kind = kLeakyRelu, .slope = 0.1F},
-    {kSilu},      {kTanh}};
+    {kSilu},      {kTanh},     {kMish}};
 
 inline at::Tensor Activate(const Activation& activation, const at::Tensor& x) {
   switch (activation.kind) {
@@ -48,6 +49,8 @@ inline at::Tensor Activate(const Activation& activation, const at::Tensor& x) {
       return at::hardswish(x);
     case kLeakyRelu:
       return at::leaky_relu(x, activation.slope);
+    case kMish:
+      return at::mish(x);
     case kSigmoid:
       return x.sigmoid();
     case kSilu:

@@ -101,6 +101,7 @@ struct Activation {
     kHardsigmoid,
     kHardswish,
     kLeakyRelu,  // With `slope`.
+    kMish,
     kSigmoid,
     kSilu,
     kTanh,
@@ -118,6 +119,7 @@ inline constexpr auto kPlainActivations =
     std::to_array<std::pair<std::string_view, Activation::Kind>>({
         {"hardsigmoid", Activation::Kind::kHardsigmoid},
         {"hardswish", Activation::Kind::kHardswish},
+        {"mish", Activation::Kind::kMish},
         {"sigmoid", Activation::Kind::kSigmoid},
         {"silu", Activation::Kind::kSilu},
         {"tanh", Activation::Kind::kTanh},

@@ -4,6 +4,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "graft/ir/testing.h"
 #include "graft/runtime/interpreter.h"
@@ -61,6 +62,18 @@ constexpr absl::string_view kResidualLayer = R"(graph(%q: $0) {
   %result = quantized_decomposed.quantize_per_tensor(%z, $5)
   return %result
 })";
+
+TEST(Int8Test, AnActivationJoinsTheLayerBeforeIt) {
+  for (const char* activation : {"aten.mish_"}) {
+    const std::string text = absl::Substitute(
+        kResidualLayer, "u8[9,32]", "32,32", "w", "linear(%x, %w, %b)",
+        Parameters(0.02, 120), Parameters(0.05, 29));
+    const Plan plan = ExpectWithinOneStep(
+        absl::StrReplaceAll(text, {{"aten.relu_", activation}}));
+    EXPECT_TRUE(plan.steps.back().int8);
+    EXPECT_THAT(plan.steps.back().operators, ::testing::Contains(activation));
+  }
+}
 
 TEST(Int8Test, LayersFuseResidualActivationAndRequantization) {
   struct Case {

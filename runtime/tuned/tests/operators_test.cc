@@ -138,6 +138,7 @@ TEST(PointwiseTest, UnaryOperatorsKeepNanAndInfinity) {
                            "tanh(%x)",
                            "sigmoid(%x)",
                            "silu(%x)",
+                           "mish(%x)",
                            "gelu(%x)",
                            "leaky_relu(%x, 0.2)",
                            R"(gelu(%x, approximate="tanh"))",
