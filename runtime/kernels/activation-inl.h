@@ -120,6 +120,13 @@ class Activator {
       case kClamp:
         return ClampKeepingNan(x, hn::Set(kF32, activation_.min),
                                hn::Set(kF32, activation_.max));
+      case kElu:
+        return hn::IfThenElse(
+            hn::Lt(x, hn::Zero(kF32)),
+            hn::Mul(hn::Expm1(kF32, ClampKeepingNan(x, hn::Set(kF32, -80),
+                                                    hn::Zero(kF32))),
+                    hn::Set(kF32, activation_.slope)),
+            x);
       case kGelu:
         return Gelu(x);
       case kGeluTanh:

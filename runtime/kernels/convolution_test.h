@@ -5,6 +5,7 @@
 
 #include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/conv2d.h>
+#include <ATen/ops/elu.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/gelu.h>
 #include <ATen/ops/hardsigmoid.h>
@@ -30,15 +31,26 @@ inline constexpr Algorithm kAlgorithms[] = {kDirect, kDepthwise, kWinograd2,
                                             kWinograd4};
 inline constexpr Slide kSame3{.size = 3, .pad_before = 1, .pad_after = 1};
 inline constexpr Activation kActivations[] = {
-    {},           {kClamp, 0}, {kClamp, 0, 6},
-    {kGelu},      {kGeluTanh}, {kHardsigmoid},
-    {kHardswish}, {kSigmoid},  {.kind = kLeakyRelu, .slope = 0.1F},
-    {kSilu},      {kTanh},     {kMish}};
+    {},
+    {kClamp, 0},
+    {kClamp, 0, 6},
+    {kGelu},
+    {kGeluTanh},
+    {kHardsigmoid},
+    {kHardswish},
+    {kSigmoid},
+    {.kind = kLeakyRelu, .slope = 0.1F},
+    {kSilu},
+    {kTanh},
+    {kMish},
+    {.kind = kElu, .slope = 0.5F}};
 
 inline at::Tensor Activate(const Activation& activation, const at::Tensor& x) {
   switch (activation.kind) {
     case kClamp:
       return x.clamp(activation.min, activation.max);
+    case kElu:
+      return at::elu(x, activation.slope);
     case kGelu:
       return at::gelu(x);
     case kGeluTanh:

@@ -96,6 +96,7 @@ struct Slide {
 struct Activation {
   enum class Kind : uint8_t {
     kClamp,  // To [min, max]: ReLU, ReLU6, Hardtanh.
+    kElu,    // With `slope` as its alpha.
     kGelu,
     kGeluTanh,
     kHardsigmoid,

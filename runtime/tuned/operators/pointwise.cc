@@ -62,6 +62,11 @@ std::optional<absl::StatusOr<Stages>> UnaryStages(const Call& call) {
                           AsFloat(call.Number("negative_slope")));
     return Activate({.kind = ActivationKind::kLeakyRelu, .slope = slope});
   }
+  if (name == "elu" && call.Number("scale").value_or(0) == 1 &&
+      call.Number("input_scale").value_or(0) == 1) {
+    ABSL_ASSIGN_OR_RETURN(const float alpha, AsFloat(call.Number("alpha")));
+    return Activate({.kind = ActivationKind::kElu, .slope = alpha});
+  }
   const double exponent = call.Number("exponent").value_or(0);
   if (name == "square" || (name == "pow" && exponent == 2)) {
     return Stages{{Stage::Kind::kSquare}};

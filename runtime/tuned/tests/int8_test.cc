@@ -64,7 +64,7 @@ constexpr absl::string_view kResidualLayer = R"(graph(%q: $0) {
 })";
 
 TEST(Int8Test, AnActivationJoinsTheLayerBeforeIt) {
-  for (const char* activation : {"aten.mish_"}) {
+  for (const char* activation : {"aten.mish_", "aten.elu_"}) {
     const std::string text = absl::Substitute(
         kResidualLayer, "u8[9,32]", "32,32", "w", "linear(%x, %w, %b)",
         Parameters(0.02, 120), Parameters(0.05, 29));

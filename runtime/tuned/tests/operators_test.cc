@@ -139,6 +139,7 @@ TEST(PointwiseTest, UnaryOperatorsKeepNanAndInfinity) {
                            "sigmoid(%x)",
                            "silu(%x)",
                            "mish(%x)",
+                           "elu(%x, 0.5)",
                            "gelu(%x)",
                            "leaky_relu(%x, 0.2)",
                            R"(gelu(%x, approximate="tanh"))",
@@ -158,8 +159,9 @@ TEST(PointwiseTest, UnaryOperatorsKeepNanAndInfinity) {
 }
 
 TEST(PointwiseTest, LeavesTheRestToLibTorch) {
-  for (const char* call : {R"(div.Tensor_mode(%x, 2, rounding_mode="floor"))",
-                           "pow.Tensor_Scalar(%x, 4)", "clamp(%x, nan)"}) {
+  for (const char* call :
+       {R"(div.Tensor_mode(%x, 2, rounding_mode="floor"))",
+        "pow.Tensor_Scalar(%x, 4)", "clamp(%x, nan)", "elu(%x, 1, 2)"}) {
     EXPECT_THAT(Steps(ExpectCallAgrees(call, WithSpecials({3, 50}))),
                 ElementsAre("libtorch"));
   }
