@@ -35,16 +35,19 @@ graft_cc_library(
         "pattern.h",
         "predicates.h",
     ],
-    visibility = ["//visibility:public"],
-    deps = [
+    friends = ["//rewriter:__pkg__"],
+    implementation_deps = [
         ":weight_evaluator",
         "//ir:abridge",
+        "//ir:status",
+        "//ir:trial_run",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
         "//ir:effects",
         "//ir:graph",
         "//ir:lexer",
-        "//ir:status",
         "//ir:text",
-        "//ir:trial_run",
         "//ir:verifier",
     ],
 )

@@ -99,8 +99,7 @@ std::string ExplainAbsence(const PatternStep& root, const Graph& graph) {
   std::set<absl::string_view> similar;
   for (const Node* node : graph.AllNodes()) {
     if (node->kind() == NodeKind::kCallFunction &&
-        absl::StripSuffix(node->op(), "_") ==
-            absl::StripSuffix(wanted.op(), "_")) {
+        FunctionalName(node->op()) == FunctionalName(wanted.op())) {
       similar.insert(node->target());
     }
   }

@@ -14,9 +14,12 @@ graft_cc_library(
         "model.h",
         "source.h",
     ],
+    implementation_deps = [
+        ":exceptions",
+        "//ir:status",
+    ],
     deps = [
         ":constants",
-        ":exceptions",
         "//ir:effects",
         "//ir:graph",
         "//third_party:libtorch",
@@ -27,8 +30,11 @@ graft_cc_library(
     name = "constants",
     srcs = ["constants.cc"],
     hdrs = ["constants.h"],
-    deps = [
+    implementation_deps = [
         ":exceptions",
+        "//ir:status",
+    ],
+    deps = [
         "//ir:effects",
         "//ir:graph",
         "//third_party:libtorch",
@@ -39,11 +45,13 @@ graft_cc_library(
     name = "dispatcher_schemas",
     srcs = ["dispatcher_schemas.cc"],
     hdrs = ["dispatcher_schemas.h"],
-    deps = [
+    implementation_deps = [
         ":libtorch_operator",
-        "//ir:graph",
         "//model/patterns:libtorch_trial_run",
         "//model/patterns:libtorch_weight_evaluator",
+    ],
+    deps = [
+        "//ir:graph",
         "//rewriter:declared_schemas",
         "//third_party:libtorch",
     ],
@@ -53,11 +61,11 @@ graft_cc_library(
     name = "declared_operators",
     srcs = ["declared_operators.cc"],
     hdrs = ["declared_operators.h"],
+    implementation_deps = ["//ir:status"],
     deps = [
         ":dispatcher_schemas",
         ":kernel_check",
         ":model",
-        "//ir:status",
         "//rewriter:declared_schemas",
         "//third_party:libtorch",
     ],
@@ -78,14 +86,16 @@ graft_cc_library(
     name = "model_file",
     srcs = ["model_file.cc"],
     hdrs = ["model_file.h"],
-    deps = [
+    implementation_deps = [
         ":exceptions",
-        ":model",
         "//ir:status",
         "//model/io:mapped_file",
         "//model/pt2",
         "//model/tensors:file_kind",
         "//model/torchscript:torchscript_file",
+    ],
+    deps = [
+        ":model",
         "//third_party:libtorch",
     ],
 )
@@ -94,30 +104,32 @@ graft_cc_library(
     name = "tensor_file",
     srcs = ["tensor_file.cc"],
     hdrs = ["tensor_file.h"],
-    deps = [
+    implementation_deps = [
         ":exceptions",
         "//ir:status",
         "//model/io:mapped_file",
         "//model/tensors",
         "//model/tensors:file_kind",
         "//model/tensors:torch_save",
-        "//third_party:libtorch",
     ],
+    deps = ["//third_party:libtorch"],
 )
 
 graft_cc_library(
     name = "dataset",
     srcs = ["dataset.cc"],
     hdrs = ["dataset.h"],
-    deps = [
-        ":constants",
+    implementation_deps = [
         ":exceptions",
-        ":model",
-        ":tensor_file",
         "//ir:status",
         "//model/io:mapped_file",
         "//model/pt2",
         "//model/tensors:tensor_folder",
+    ],
+    deps = [
+        ":constants",
+        ":model",
+        ":tensor_file",
         "//third_party:libtorch",
     ],
 )
@@ -150,5 +162,8 @@ graft_cc_library(
     srcs = ["libtorch_operator.cc"],
     hdrs = ["libtorch_operator.h"],
     visibility = ["//:project"],
-    deps = ["//third_party:libtorch"],
+    deps = [
+        "//ir:graph",
+        "//third_party:libtorch",
+    ],
 )

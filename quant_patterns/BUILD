@@ -100,13 +100,15 @@ graft_cc_library(
     name = "fused_groups",
     srcs = ["fused_groups.cc"],
     hdrs = ["fused_groups.h"],
-    implementation_deps = [":markers"],
+    implementation_deps = [
+        ":markers",
+        "//ir:status",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":pattern_table",
         "//ir:builder",
         "//ir:graph",
-        "//ir:status",
         "//matcher",
     ],
 )

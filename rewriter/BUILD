@@ -31,20 +31,23 @@ graft_cc_library(
         "rewriter.h",
         "rule.h",
     ],
-    visibility = ["//visibility:public"],
-    deps = [
+    implementation_deps = [
         "//ir:abridge",
-        "//ir:builder",
-        "//ir:effects",
-        "//ir:graph",
-        "//ir:layers",
         "//ir:limits",
         "//ir:result_layers",
         "//ir:status",
         "//ir:trial_run",
+        "//matcher:matcher_private_headers",
+        "//matcher:weight_evaluator",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//ir:builder",
+        "//ir:effects",
+        "//ir:graph",
+        "//ir:layers",
         "//ir:verifier",
         "//matcher",
-        "//matcher:weight_evaluator",
     ],
 )
 
@@ -52,11 +55,13 @@ graft_cc_library(
     name = "declared_schemas",
     srcs = ["declared_schemas.cc"],
     hdrs = ["declared_schemas.h"],
+    implementation_deps = [
+        "//ir:abridge",
+        "//ir:status",
+    ],
     visibility = ["//visibility:public"],
     deps = [
-        "//ir:abridge",
         "//ir:graph",
-        "//ir:status",
         "//ir:text",
     ],
 )
@@ -83,15 +88,17 @@ graft_cc_library(
         "normal_form.h",
         "rule_file.h",
     ],
+    implementation_deps = [
+        ":normal_form_text",
+        "//ir:abridge",
+        "//ir:lexer",
+        "//ir:status",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":declared_schemas",
-        ":normal_form_text",
         ":rewriter",
-        "//ir:abridge",
         "//ir:graph",
-        "//ir:lexer",
-        "//ir:status",
         "//ir:text",
         "//matcher",
     ],
@@ -104,13 +111,14 @@ graft_cc_library(
         "mode_*.h",
     ]),
     hdrs = ["mode.h"],
+    friends = ["//:project"],
+    implementation_deps = ["//ir:status"],
     visibility = ["//visibility:public"],
     deps = [
         ":rewriter",
         "//ir:effects",
         "//ir:graph",
         "//ir:layers",
-        "//ir:status",
     ],
 )
 

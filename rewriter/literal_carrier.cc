@@ -52,8 +52,7 @@ Argument LiteralCarrier::Carry(const Node& call, absl::string_view parameter,
   std::vector<MatchedLiteral*> sources;
   for (MatchedLiteral& matched : literals_) {
     if (matched.parameter == parameter && matched.wanted == literal &&
-        absl::StripSuffix(matched.call->op(), "_") ==
-            absl::StripSuffix(call.op(), "_")) {
+        FunctionalName(matched.call->op()) == FunctionalName(call.op())) {
       sources.push_back(&matched);
     }
   }

@@ -14,7 +14,7 @@ using ::testing::HasSubstr;
 std::string Normalized(absl::string_view input, absl::string_view weight,
                        absl::string_view layer) {
   return absl::StrCat("graph(%x: ", input, ") { %w: ", weight,
-                      " = get_attr " w " ", layer, R"(
+                      R"( = get_attr "w" )", layer, R"(
       %mean: f32[3] = get_attr "mean"
       %var: f32[3] = get_attr "var"
       %y = aten.batch_norm(%c, None, None, %mean, %var, False, 0.1, 1e-5, False)

@@ -14,12 +14,12 @@ graft_cc_library(
         "outline.h",
         "partition.h",
     ],
+    implementation_deps = ["//ir:status"],
     visibility = ["//visibility:public"],
     deps = [
         "//ir:effects",
         "//ir:graph",
         "//ir:layers",
-        "//ir:status",
     ],
 )
 
