@@ -25,6 +25,7 @@ graft_cc_library(
         "traits.h",
         "type.h",
     ],
+    friends = ["//:project"],
     implementation_deps = [
         ":core_schemas_text",
         ":lexer",

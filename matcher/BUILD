@@ -35,10 +35,11 @@ graft_cc_library(
         "pattern.h",
         "predicates.h",
     ],
-    friends = ["//rewriter:__pkg__"],
+    friends = ["//:project"],
     implementation_deps = [
         ":weight_evaluator",
         "//ir:abridge",
+        "//ir:lexer",
         "//ir:status",
         "//ir:trial_run",
     ],
@@ -46,7 +47,6 @@ graft_cc_library(
     deps = [
         "//ir:effects",
         "//ir:graph",
-        "//ir:lexer",
         "//ir:text",
         "//ir:verifier",
     ],

@@ -15,6 +15,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "graft/ir/lexer.h"
 #include "graft/ir/status.h"
 #include "graft/matcher/formula_tree.h"
 

@@ -12,9 +12,10 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "graft/ir/lexer.h"
 
 namespace graft {
+
+class Lexer;
 
 class Effects;
 class Match;

@@ -139,6 +139,7 @@ graft_cc_test(
         ":declared_schemas",
         ":rewriter",
         ":rule_file",
+        "//ir:lexer",
         "//ir:status",
         "//ir:text",
         "//matcher:testing",

@@ -7,11 +7,14 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
+#include "graft/ir/traits.h"
 #include "graft/rewriter/normal_form_text.h"
 #include "graft/rewriter/rewriter.h"
 #include "graft/rewriter/rule_file.h"
@@ -19,7 +22,8 @@
 namespace graft {
 namespace {
 
-// The stage of normal_form.rules in which calls are only spelt anew.
+// Stages, as in normal_form.rules. Without writes, more views become reshapes.
+constexpr int kInPlace = 6;
 constexpr int kSpelling = 4;
 
 std::optional<int64_t> RankOfInput(const Node& node) {
@@ -46,6 +50,26 @@ absl::StatusOr<std::vector<Argument>> Transpose(const Match& match,
   return std::vector<Argument>{result};
 }
 
+// In place, a call keeps the dtype and shape of its first operand.
+absl::StatusOr<std::vector<Argument>> OutOfPlace(const Match& match,
+                                                 const Effects&,
+                                                 Builder& builder) {
+  const Node& node = *match.root();
+  const std::optional<DType> dtype = node.result()->type().dtype;
+  if (!dtype || absl::c_any_of(node.operands(), [&](const Value* operand) {
+        return operand->type().dtype != dtype &&
+               operand->type().dtype != DType::kBool;
+      })) {
+    return Skip();
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      Value * result,
+      builder.Call(absl::StrCat(FunctionalName(node.op()),
+                                node.target().substr(node.op().size())),
+                   {node.args().begin(), node.args().end()}));
+  return std::vector<Argument>{result};
+}
+
 // The rules, by stage, the first stage first.
 using Stages = std::map<int, std::vector<Rule>, std::greater<>>;
 
@@ -64,6 +88,20 @@ absl::StatusOr<Stages> MakeStages(const SchemaRegistry& schemas) {
                                .pattern = std::move(permute),
                                .replacement = Transpose,
                                .priority = kSpelling});
+  ABSL_ASSIGN_OR_RETURN(
+      Pattern in_place,
+      Pattern::Parse(
+          "graph() { %y = in_place()  return %y }", schemas,
+          {.families = {
+               {"in_place",
+                {"aten.add_", "aten.clamp_", "aten.div_", "aten.elu_",
+                 "aten.hardsigmoid_", "aten.hardswish_", "aten.hardtanh_",
+                 "aten.leaky_relu_", "aten.masked_fill_", "aten.mul_",
+                 "aten.relu_", "aten.sigmoid_", "aten.silu_", "aten.sub_",
+                 "aten.tanh_"}}}}));
+  stages[kInPlace].push_back({.name = "in_place",
+                              .pattern = std::move(in_place),
+                              .replacement = OutOfPlace});
   return stages;
 }
 

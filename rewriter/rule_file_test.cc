@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "graft/ir/lexer.h"
 #include "graft/ir/status.h"
 #include "graft/ir/testing.h"
 #include "graft/ir/text.h"

@@ -56,6 +56,7 @@ graft_cc_library(
         "//model",
         "//model:constants",
         "//model:exceptions",
+        "//model:kernel_check",
         "//model:libtorch_operator",
         "//model:python_number",
         "//runtime/kernels:parallel",

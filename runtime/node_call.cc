@@ -15,6 +15,7 @@
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
+#include "graft/model/kernel_check.h"
 #include "graft/model/libtorch_operator.h"
 #include "graft/runtime/builtin_kernels.h"
 #include "graft/runtime/kernels/parallel.h"
@@ -142,6 +143,7 @@ struct NodeCall::Prepared {
     ABSL_ASSIGN_OR_RETURN(kernel, BuiltinKernel(*node));
     if (kernel) return absl::OkStatus();
 
+    ABSL_RETURN_IF_ERROR(CheckKernel(*node));
     std::optional<LibTorchOperator> op = FindLibTorchOperator(node->target());
     if (!op || !op->run) return NotImplemented(*node);
     if (node->schema() == nullptr) {

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/string_view.h"
 #include "graft/ir/status.h"
+#include "graft/model/declared_operators.h"
 #include "graft/model/torchscript/script_module.h"
 #include "graft/runtime/interpreter.h"
 #include "graft/workflows/eval_mode.h"
@@ -50,6 +51,8 @@ absl::StatusOr<OptimizeReport> OptimizeAndCheck(
   FreezeOptions freeze = options.freeze;
   std::optional<Values>& inputs = freeze.folds.example_inputs;
   if (!inputs) inputs = model.sample_inputs();
+  const absl::Status kernels = CheckKernels(model);
+  if (!kernels.ok()) inputs.reset();
   freeze.folds.round_half_weights &= inputs.has_value();
   const std::vector<FrozenPass> uncheckable = TakeUncheckablePasses(freeze);
 
@@ -60,7 +63,10 @@ absl::StatusOr<OptimizeReport> OptimizeAndCheck(
                            : model.Clone());
   // Nothing is known of an unknown operator, so it would silently stop the
   // folds.
-  if (original.format() == Format::kExported) {
+  if (!kernels.ok()) {
+    report.warnings.push_back(
+        absl::StrCat("the result is unchecked: ", kernels.message()));
+  } else if (original.format() == Format::kExported) {
     ABSL_RETURN_IF_ERROR(Interpreter::Create(original).status());
   }
   begin("folding", 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -9,6 +10,8 @@
 #include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/matcher/matcher.h"
+#include "graft/model/declared_operators.h"
+#include "graft/rewriter/normal_form.h"
 #include "graft/runtime/interpreter.h"
 
 namespace graft {
@@ -40,6 +43,10 @@ absl::Status ApplyUntilSettled(absl::Span<const Rule> rules, Graph& graph,
   for (const auto& [rule, times] : report.fired) total.fired[rule] += times;
   absl::c_copy(report.refusals, std::back_inserter(total.refusals));
   return absl::OkStatus();
+}
+
+int Edits(const RewriteReport& report) {
+  return report.total_fired() + report.prepared;
 }
 
 absl::Status CallCopy(const Model& model, const Values& inputs) {
@@ -90,6 +97,13 @@ absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
   absl::c_stable_sort(ordered, [](const Rule& a, const Rule& b) {
     return a.priority > b.priority;
   });
+  // Once for all the rules, even if they are applied one by one.
+  std::set<decltype(Rule::prepare)> preparations;
+  if (job.normalize) preparations.insert(Normalize);
+  for (Rule& rule : ordered) {
+    if (rule.prepare != nullptr)
+      preparations.insert(std::exchange(rule.prepare, nullptr));
+  }
   const std::optional<Values>& inputs =
       job.inputs ? job.inputs : model.sample_inputs();
   RewriteOptions limits = job.limits;
@@ -101,13 +115,17 @@ absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
   ProgressOf(job.progress, "rewriting")(0, 2);
   ABSL_ASSIGN_OR_RETURN(Model result, model.Clone());
   for (Method& method : result.methods()) {
-    const int earlier = rewrites.total_fired();
+    const int earlier = Edits(rewrites);
+    for (const auto prepare : preparations) {
+      ABSL_ASSIGN_OR_RETURN(const int edits, prepare(method.graph));
+      rewrites.prepared += edits;
+    }
     ABSL_RETURN_IF_ERROR(apply(ordered, method.graph, limits, rewrites));
     if (rewrites.stop != RewriteReport::Stop::kSettled) {
       outcome.verdict = Verdict::kUnsettled;
       return outcome;
     }
-    if (rewrites.total_fired() == earlier || !job.verify) continue;
+    if (Edits(rewrites) == earlier || !job.verify) continue;
     if (&method.graph == &result.graph()) {
       outcome.unchecked = !inputs;
     } else {
@@ -119,7 +137,13 @@ absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
       !result.methods().empty()) {
     WarnOfNoMatch(ordered, result.graph(), job, outcome);
   }
-  if (inputs && (!rewrites.fired.empty() || job.inputs)) {
+  if (const absl::Status kernels = CheckKernels(result); !kernels.ok()) {
+    if (job.inputs && job.verify)
+      return InContext("the result cannot be checked", kernels);
+    outcome.unchecked = false;
+    outcome.warnings.push_back(
+        absl::StrCat("the result is unchecked: ", kernels.message()));
+  } else if (inputs && (Edits(rewrites) > 0 || job.inputs)) {
     ProgressOf(job.progress, "checking")(1, 2);
     Check(model, result, *inputs, job.verify, outcome);
   }

@@ -24,6 +24,8 @@ struct RewriteJob {
   bool verify = true;
   // Applies each rule once, in order of priority, rather than until none fires.
   bool once = false;
+  // Brings the model into the normal form first, as a rule file may also ask.
+  bool normalize = false;
   RewriteOptions limits = {};
   Progress progress = {};
 };
@@ -49,8 +51,9 @@ struct RewriteOutcome {
 };
 
 // What `graft rewrite` does between loading and saving: apply `rules` to every
-// method, and compare the result with the original. `model` changes only if the
-// outcome is ok().
+// method, and compare the result with the original. A declared operator without
+// a kernel makes that a warning, or an error if `job.inputs` are given. `model`
+// changes only if the outcome is ok().
 absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
                                                Model& model,
                                                const RewriteJob& job = {});

@@ -12,7 +12,6 @@
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
 #include "graft/ir/status.h"
 #include "graft/matcher/partition/dependencies.h"
 #include "graft/matcher/partition/units.h"
@@ -230,8 +229,7 @@ Support SupportOperators(absl::Span<const std::string> operators) {
               operators.begin(), operators.end())](const Node& call) {
     const absl::string_view op = call.op();
     return names.contains(op) || names.contains(call.target()) ||
-           (!absl::EndsWith(op, "__") &&
-            names.contains(absl::StripSuffix(op, "_")));
+           (!absl::EndsWith(op, "__") && names.contains(FunctionalName(op)));
   };
 }
 

@@ -11,11 +11,12 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "graft/ir/abridge.h"
 #include "graft/ir/status.h"
 #include "graft/model/dataset.h"
 #include "graft/model/model_file.h"
-#include "graft/model/patterns/pattern_file.h"
 #include "graft/rewriter/rewriter.h"
 #include "graft/runtime/agreement.h"
 #include "graft/tools/graft/command.h"
@@ -63,6 +64,12 @@ class RewriteCommand final : public Command {
             Reads(Content::kRules,
                   {"--rules", &rules_,
                    "A file of rules, applied until none fires", "FILE"}),
+            {"--assume", &assume_,
+             "Turn on the rules that assume no more than these, or \"all\"",
+             "NAME,..."},
+            {"--normalize", &normalize_,
+             "Bring the model into the normal form first; rules are then "
+             "optional"},
             {"--once", &once_, "Apply each rule of the file once, in turn"},
             {"--max-rounds", &max_rounds_,
              "Give up on rules that have not settled by then", "N"},
@@ -88,10 +95,12 @@ class RewriteCommand final : public Command {
     RewriteJob job = {
         .verify = !no_verify_,
         .once = rules_.empty() || once_,
+        .normalize = normalize_,
         .limits = {.max_rounds = max_rounds_ > 0 ? std::optional(max_rounds_)
                                                  : std::nullopt,
                    .max_steps = flags_.max_steps},
         .progress = bar.AsProgress()};
+    ABSL_ASSIGN_OR_RETURN(job.limits.assume, Assumptions());
     ABSL_ASSIGN_OR_RETURN(job.inputs, NamedInputs(model));
     const absl::StatusOr<RewriteOutcome> outcome =
         RewriteAndCheck(rules, model, job);
@@ -110,24 +119,22 @@ class RewriteCommand final : public Command {
 
  private:
   absl::StatusOr<std::vector<Rule>> LoadTheRules() const {
-    const bool has_pair = !pattern_.empty() && !replacement_.empty();
-    if (rules_.empty() ? !has_pair
-                       : !pattern_.empty() || !replacement_.empty()) {
-      return UsageError("give either --pattern and --replacement, or --rules");
+    if (normalize_ && rules_.empty() && pattern_.empty() &&
+        replacement_.empty()) {
+      return std::vector<Rule>();
     }
-    if (has_pair) {
-      ABSL_ASSIGN_OR_RETURN(Rule rule,
-                            LoadRule(pattern_, replacement_, flags_.pattern));
-      return std::vector<Rule>{std::move(rule)};
+    return LoadRulesOfFlags(rules_, pattern_, replacement_, flags_);
+  }
+
+  absl::StatusOr<std::vector<std::string>> Assumptions() const {
+    std::vector<std::string> names =
+        absl::StrSplit(assume_, ',', absl::SkipEmpty());
+    for (const std::string& name : names) {
+      if (name == "all" || absl::c_linear_search(kAssumptions, name)) continue;
+      return UsageError(absl::StrCat("--assume takes all, or some of ",
+                                     absl::StrJoin(kAssumptions, ",")));
     }
-    if (flags_.changes_pattern()) {
-      return UsageError(
-          "with --rules, options such as ignore_literals go in each rule");
-    }
-    ABSL_ASSIGN_OR_RETURN(std::vector<Rule> rules, LoadRules(rules_));
-    if (rules.empty())
-      return absl::InvalidArgumentError(rules_ + " has no rules");
-    return rules;
+    return names;
   }
 
   void Report(const RewriteReport& report, Output output) const {
@@ -135,6 +142,12 @@ class RewriteCommand final : public Command {
     output.json["rules"] = report.fired;
     output.json["refusals"] = ToJson(report.refusals);
     if (!rules_.empty()) output.text = CountsTable(report.fired);
+    if (report.prepared > 0) {
+      output.json["normalized"] = report.prepared;
+      absl::StrAppend(&output.text, "Made ",
+                      Counted(report.prepared, "edit", "edits"),
+                      " for the normal form.\n");
+    }
     absl::StrAppend(&output.text, "Replaced ",
                     Counted(report.total_fired(), "match", "matches"), ".\n");
     if (report.refusals.empty()) return;
@@ -187,7 +200,9 @@ class RewriteCommand final : public Command {
   std::string replacement_;
   std::string rules_;
   std::string inputs_;
+  std::string assume_;
   int max_rounds_ = 0;  // Not given.
+  bool normalize_ = false;
   bool once_ = false;
   bool explain_ = false;
   bool verify_ = false;
