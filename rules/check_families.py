@@ -114,7 +114,7 @@ def check(form: Form, binaries: pathlib.Path, folder: pathlib.Path) -> str:
     model = Encoder(form, layers)
     before, after = folder / "before.pt2", folder / "after.pt2"
     before.write_bytes(exported(model, form))
-    flags = ("--rules", _RULES, "--assume", "no_row_masked", "-o", after)
+    flags = ("--rules", _RULES, "--assume", "finite,no_row_masked", "-o", after)
     try:
         fired = command.graft(binaries, "rewrite", before, *flags)["rules"]
     except command.CommandError as error:

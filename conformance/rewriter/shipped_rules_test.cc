@@ -22,7 +22,8 @@ using ::testing::SizeIs;
 
 class ShippedRules : public RuleTest {
  protected:
-  void Raise(const RewriteOptions& options = {.assume = {"no_row_masked"}}) {
+  void Raise(const RewriteOptions& options = {
+                 .assume = {"finite", "no_row_masked"}}) {
     ASSERT_OK_AND_ASSIGN(const auto rules,
                          LoadRules("rules/transformers.rules"));
     Apply(rules, options);
@@ -108,7 +109,7 @@ TEST_F(ShippedRules, LeaveAttentionAloneUntilItsAssumptionIsGranted) {
   EXPECT_THAT(report_.fired, IsEmpty());
   EXPECT_THAT(report_.refusals,
               ElementsAre(Field(&Refusal::reason,
-                                HasSubstr("--assume no_row_masked"))));
+                                HasSubstr("--assume finite,no_row_masked"))));
 }
 
 TEST_F(ShippedRules, MergeLinearsBeforeAViewThatNeedsTheOldStrides) {

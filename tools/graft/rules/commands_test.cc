@@ -98,6 +98,44 @@ TEST_F(Commands, MatchNamesTheFileAndPlaceOfAnError) {
   EXPECT_THAT(status_.message(), HasSubstr("broken.txt: line 2, column 18"));
 }
 
+// A file of version 2 with one rule, which turns relu into `call`.
+std::string RuleFile(const std::string& call, const std::string& clauses,
+                     const std::string& before = "") {
+  const std::string path = testing::TempDir() + "mine.rules";
+  std::ofstream(path)
+      << "graft rules 2 " << before
+      << " rule mine { match (%x) { %y = aten.relu(%x)  return %y } " << clauses
+      << " replace (%x) { %y = " << call << " return %y } }";
+  return path;
+}
+
+TEST_F(Commands, MatchExplainsTheConditionsOfARule) {
+  const std::string rules = RuleFile("aten.abs(%x)", "where size(%x) == [5]");
+  ASSERT_EQ(Invoke("match", {{"--rules", rules}}), 0);
+  EXPECT_THAT(text_,
+              HasSubstr("size(%x) == [5] does not hold: size(%x) is [4]"));
+  EXPECT_EQ(json_["misses"][0]["rule"], "mine");
+  EXPECT_EQ(Invoke("match", {{"--rules", rules}, {"--pattern", kRelu}}), 2);
+}
+
+TEST_F(Commands, RewriteGrantsOnlyTheAssumptionsThatAreNamed) {
+  const std::string rules = RuleFile("aten.clamp_min(%x, 0)", "assumes finite");
+  ASSERT_EQ(Invoke("rewrite", {{"--rules", rules}}), 0);
+  EXPECT_EQ(json_["replaced"], 0);
+  ASSERT_EQ(Invoke("rewrite", {{"--rules", rules}, {"--assume", "finite"}}), 0);
+  EXPECT_EQ(json_["replaced"], 2);
+  EXPECT_EQ(Invoke("rewrite", {{"--rules", rules}, {"--assume", "luck"}}), 2);
+}
+
+TEST_F(Commands, RewriteSavesACallOfAnOperatorWithoutAKernelUnchecked) {
+  const std::string rules = RuleFile(
+      "acme.act(%x)", "", "operator \"acme::act(Tensor x) -> Tensor\"");
+  EXPECT_EQ(Invoke("rewrite", {{"--rules", rules}, {"--verify", ""}}), 1);
+  EXPECT_THAT(status_.message(), HasSubstr("acme.act.default has no kernel"));
+  ASSERT_EQ(Invoke("rewrite", {{"--rules", rules}}), 0);
+  EXPECT_THAT(Saved(), HasSubstr("acme.act(%x)"));
+}
+
 TEST_F(Commands, RewriteSavesOnlyWhatPassesTheCheck) {
   EXPECT_EQ(Invoke("rewrite", {{"--pattern", kRelu}, {"--replacement", kAbs}}),
             3);
