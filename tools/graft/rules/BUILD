@@ -6,11 +6,10 @@ graft_cc_library(
         "match.cc",
         "mode.cc",
         "rewrite.cc",
-        "shared.cc",
-        "shared.h",
     ],
     visibility = ["//tools/graft:__pkg__"],
     deps = [
+        ":shared",
         "//freezing/mode:model_mode",
         "//ir:abridge",
         "//ir:status",
@@ -19,6 +18,7 @@ graft_cc_library(
         "//model:model_file",
         "//model/patterns:pattern_file",
         "//rewriter",
+        "//rewriter:rule_file",
         "//runtime:agreement",
         "//third_party:json",
         "//third_party:libtorch",
@@ -27,6 +27,23 @@ graft_cc_library(
         "//workflows:rewrite",
     ],
     alwayslink = True,
+)
+
+graft_cc_library(
+    name = "shared",
+    srcs = ["shared.cc"],
+    hdrs = ["shared.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//ir:abridge",
+        "//ir:status",
+        "//matcher",
+        "//model/patterns:pattern_file",
+        "//rewriter",
+        "//third_party:json",
+        "//tools/graft:command",
+        "//tools/graft:terminal",
+    ],
 )
 
 graft_cc_test(

@@ -1,10 +1,13 @@
 #include "graft/tools/graft/rules/shared.h"
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "graft/ir/abridge.h"
+#include "graft/ir/status.h"
+#include "graft/model/patterns/pattern_file.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
@@ -30,6 +33,28 @@ bool SearchFlags::changes_pattern() const {
   return pattern.ignore_literals || pattern.commutative ||
          pattern.repeat_inputs || pattern.match_output ||
          pattern.match_placeholder;
+}
+
+absl::StatusOr<std::vector<Rule>> LoadRulesOfFlags(
+    const std::string& rules, const std::string& pattern,
+    const std::string& replacement, const SearchFlags& flags) {
+  const bool has_pair = !pattern.empty() && !replacement.empty();
+  if (rules.empty() ? !has_pair : !pattern.empty() || !replacement.empty()) {
+    return UsageError("give either --pattern and --replacement, or --rules");
+  }
+  if (has_pair) {
+    ABSL_ASSIGN_OR_RETURN(Rule rule,
+                          LoadRule(pattern, replacement, flags.pattern));
+    return std::vector<Rule>{std::move(rule)};
+  }
+  if (flags.changes_pattern()) {
+    return UsageError(
+        "with --rules, options such as ignore_literals go in each rule");
+  }
+  ABSL_ASSIGN_OR_RETURN(std::vector<Rule> loaded, LoadRules(rules));
+  if (loaded.empty())
+    return absl::InvalidArgumentError(rules + " has no rules");
+  return loaded;
 }
 
 std::string Counted(size_t count, absl::string_view one,
