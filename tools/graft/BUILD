@@ -1,4 +1,5 @@
 load("//bazel:rules.bzl", "UNOPTIMIZED", "graft_cc_binary", "graft_cc_library")
+load("//bazel:shell.bzl", "sh_test")
 
 package(default_visibility = ["//:project"])
 
@@ -15,6 +16,7 @@ graft_cc_binary(
         ":invoke",
         ":terminal",
         "//third_party:cli11",
+        "//tools/graft/check:commands",
         "//tools/graft/compare:commands",
         "//tools/graft/models:commands",
         "//tools/graft/quantize:commands",
