@@ -32,6 +32,7 @@ graft_cc_library(
     ],
     implementation_deps = [
         ":examples",
+        "//ir:abridge",
         "//ir:graph_private_headers",
         "//ir:status",
         "//matcher:matcher_private_headers",

@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/rand.h>
 
+#include <cstdlib>
 #include <map>
 #include <string>
 #include <utility>
@@ -25,8 +26,9 @@ using ::testing::IsSupersetOf;
 using Kind = Counterexample::Kind;
 
 Rule RuleOfFile(const std::string& file, const std::string& name) {
-  for (const Rule& rule :
-       LoadRules("workflows/check/testdata/" + file).value()) {
+  const std::vector<Rule> rules =
+      LoadRules("workflows/check/testdata/" + file).value();
+  for (const Rule& rule : rules) {
     if (rule.name == name) return rule;
   }
   ADD_FAILURE() << "no rule is named " << name;
