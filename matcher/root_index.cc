@@ -109,7 +109,8 @@ std::vector<std::pair<Path, Demand>> DemandsOf(const PatternPlan& plan) {
       if (literal == nullptr) {
         reach(std::move(path), &plan.StepOf(*value->node()));
       } else if (literal->is_literal() && !plan.options.ignore_literals) {
-        demands.push_back({std::move(path), {.literal = KeyOf(*literal)}});
+        demands.emplace_back(std::move(path),
+                             Demand{.literal = KeyOf(*literal)});
       }
     }
   }
