@@ -65,6 +65,11 @@ Json ContiguousStrides(const Json& sizes) {
   return strides;
 }
 
+// A graph may rely on such a layout, as a view after a transpose does.
+bool IsPermutedOrSpaced(const at::Tensor& tensor) {
+  return tensor.layout() == at::kStrided && !tensor.is_contiguous();
+}
+
 // True if PyTorch would take `symbol` for the size of an input. It knows the
 // sizes that depend on data, "u0" and "zuf0", by their names.
 bool IsInputSymbol(absl::string_view symbol) {
@@ -237,6 +242,13 @@ absl::Status ValueWriter::DeclareInput(const Value& input,
       original != remainder_.inputs.end() && original->second.type == type;
   Json strides =
       unchanged ? original->second.strides : ContiguousStrides(sizes);
+  if (original == remainder_.inputs.end() && example.rank() == type.rank() &&
+      IsPermutedOrSpaced(sample->toTensor())) {
+    strides = Json::array();
+    for (const int64_t stride : sample->toTensor().strides()) {
+      strides.push_back(Tagged("as_int", stride));
+    }
+  }
   ABSL_ASSIGN_OR_RETURN(const int64_t dtype, WriteDType(*type.dtype));
   declared.meta = TensorMeta(dtype, std::move(sizes), std::move(strides),
                              unchanged ? original->second.offset : 0,
