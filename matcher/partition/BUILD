@@ -20,6 +20,7 @@ graft_cc_library(
         "//ir:effects",
         "//ir:graph",
         "//ir:layers",
+        "//matcher",
     ],
 )
 

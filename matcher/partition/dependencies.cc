@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graft/ir/effects.h"
+#include "graft/matcher/predicates.h"
 
 namespace graft::partition {
 namespace {
@@ -27,7 +28,8 @@ class Hazards {
       if (effects_.Escapes(*written)) Read(kWorld);
     }
     if (effects.random || effects.barrier) Write(kGenerator);
-    if (effects.barrier || (effects.observable && !AssertsType(node))) {
+    // A type assertion holds if the inputs have passed their check.
+    if (effects.barrier || (effects.observable && !IsTypeAssertion(node))) {
       Write(kWorld);
     }
     if (effects.barrier) WriteAllExposed(node);
@@ -47,12 +49,6 @@ class Hazards {
     uint32_t writer = kNone;
     std::vector<uint32_t> readers;  // Since that write.
   };
-
-  // These hold whenever the inputs have passed their check, so they order
-  // nothing.
-  static bool AssertsType(const Node& node) {
-    return node.op() == "aten._assert_tensor_metadata";
-  }
 
   // kNone for memory that nothing writes.
   uint32_t MemoryOf(const Value& value) {

@@ -10,7 +10,6 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/matcher/partition/dependencies.h"
@@ -229,7 +228,7 @@ Support SupportOperators(absl::Span<const std::string> operators) {
               operators.begin(), operators.end())](const Node& call) {
     const absl::string_view op = call.op();
     return names.contains(op) || names.contains(call.target()) ||
-           (!absl::EndsWith(op, "__") && names.contains(FunctionalName(op)));
+           names.contains(FunctionalName(op));
   };
 }
 

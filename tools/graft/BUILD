@@ -19,6 +19,7 @@ graft_cc_binary(
         "//tools/graft/check:commands",
         "//tools/graft/compare:commands",
         "//tools/graft/models:commands",
+        "//tools/graft/partition:commands",
         "//tools/graft/quantize:commands",
         "//tools/graft/rules:commands",
     ],
