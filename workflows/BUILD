@@ -18,6 +18,7 @@ graft_cc_library(
         "//model:dataset",
         "//numeric_suite:comparison",
         "//numeric_suite:costs",
+        "//numeric_suite/logged:compare_logged",
         "//quant_patterns:pattern_table",
         "//quantizer:recipe",
         "//runtime/tuned:options",

@@ -5,22 +5,30 @@
 #include "graft/ir/status.h"
 #include "graft/numeric_suite/bfloat16.h"
 #include "graft/numeric_suite/costs.h"
+#include "graft/numeric_suite/logged/compare_logged.h"
 #include "graft/quantizer/origin.h"
 #include "graft/quantizer/recipe.h"
 #include "graft/workflows/eval_mode.h"
 
 namespace graft {
+namespace {
+
+absl::StatusOr<Dataset> InputsOf(const CompareJob& job,
+                                 const Model& reference) {
+  if (job.inputs) return *job.inputs;
+  if (reference.sample_inputs()) {
+    return Dataset::FromMemory({*reference.sample_inputs()});
+  }
+  return absl::InvalidArgumentError(
+      "the float model has no sample inputs, and no others were given");
+}
+
+}  // namespace
 
 absl::StatusOr<CompareReport> CompareLayers(const Model& reference,
                                             const Model& other,
                                             const CompareJob& job) {
-  if (!job.inputs && !reference.sample_inputs()) {
-    return absl::InvalidArgumentError(
-        "the float model has no sample inputs, and no others were given");
-  }
-  const Dataset inputs =
-      job.inputs ? *job.inputs
-                 : Dataset::FromMemory({*reference.sample_inputs()});
+  ABSL_ASSIGN_OR_RETURN(const Dataset inputs, InputsOf(job, reference));
   CompareReport report;
   const absl::StatusOr<Model> first =
       InEvalMode(reference, report.switched[0], report.warnings);
@@ -51,6 +59,23 @@ absl::StatusOr<CompareReport> CompareLayers(const Model& reference,
     report.origin = {.default_patterns = origin->default_patterns,
                      .needs_calibration = NeedsStatistics(origin->recipe)};
   }
+  return report;
+}
+
+absl::StatusOr<CompareReport> CompareWithLogFiles(const Model& reference,
+                                                  const std::string& logs,
+                                                  const CompareJob& job) {
+  ABSL_ASSIGN_OR_RETURN(const Dataset inputs, InputsOf(job, reference));
+  ABSL_ASSIGN_OR_RETURN(const LoggedCalls logged,
+                        OpenLoggedCalls(logs, inputs.size()));
+  CompareReport report;
+  ABSL_ASSIGN_OR_RETURN(
+      const Model model,
+      InEvalMode(reference, report.switched[0], report.warnings));
+  ABSL_ASSIGN_OR_RETURN(
+      report.comparison,
+      CompareWithLogged(model, inputs, logged,
+                        {.progress = ProgressOf(job.progress, "comparing")}));
   return report;
 }
 

@@ -50,6 +50,12 @@ absl::StatusOr<CompareReport> CompareLayers(const Model& reference,
                                             const Model& other,
                                             const CompareJob& job = {});
 
+// The same against the tensor files at `logs`, one for each call. Only the
+// job's inputs and progress count.
+absl::StatusOr<CompareReport> CompareWithLogFiles(const Model& reference,
+                                                  const std::string& logs,
+                                                  const CompareJob& job = {});
+
 }  // namespace graft
 
 #endif  // GRAFT_WORKFLOWS_COMPARE_H_

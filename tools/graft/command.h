@@ -46,10 +46,11 @@ struct Option {
       target;
   std::string help;
   std::string value_name = {};  // In --help: "FILE".
-  bool required = false;        // Positionals always are.
+  bool required = false;        // Positionals are, unless `omissible`.
   std::vector<std::string> choices = {};
   int minimum = 1;                   // For an int.
   std::optional<FileUse> file = {};  // Set by Reads() and Writes().
+  bool omissible = false;
 };
 
 // Mark an option whose value is a path. A command does not start if one of its

@@ -20,9 +20,10 @@ void AddOption(CLI::App& parser, const Option& option, T* target) {
     parser.add_flag(option.names, *target, option.help);
   } else {
     const bool positional = option.names.front() != '-';
-    CLI::Option* added = parser.add_option(option.names, *target, option.help)
-                             ->type_name(option.value_name)
-                             ->required(option.required || positional);
+    CLI::Option* added =
+        parser.add_option(option.names, *target, option.help)
+            ->type_name(option.value_name)
+            ->required(option.required || (positional && !option.omissible));
     if (!positional) added->allow_extra_args(false);
     if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
     if constexpr (std::is_same_v<T, int>) {

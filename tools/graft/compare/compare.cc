@@ -68,6 +68,14 @@ std::string UnmatchedTable(const Comparison& comparison) {
   return absl::StrCat("\n", FormatTable(rows));
 }
 
+std::string Notes(const Comparison& comparison) {
+  Table rows = {{"layer", "note"}};
+  for (const LayerComparison* layer : comparison.WorstFirst()) {
+    if (!layer->note.empty()) rows.push_back({layer->layer.name, layer->note});
+  }
+  return rows.size() == 1 ? "" : absl::StrCat("\n", FormatTable(rows));
+}
+
 std::string OutputLine(const Comparison& comparison) {
   const OutputError& output = comparison.output;
   const std::string calls = absl::StrCat(
@@ -98,8 +106,14 @@ class CompareCommand final : public Command {
         .options = {
             Reads(Content::kModel,
                   {"FLOAT", &files_.reference, "The float model"}),
-            Reads(Content::kModel,
-                  {"OTHER", &files_.other, "Its quantized or rewritten form"}),
+            Reads(Content::kModel, {.names = "OTHER",
+                                    .target = &files_.other,
+                                    .help = "Its quantized or rewritten form",
+                                    .omissible = true}),
+            Reads(Content::kResults, {"--logged", &logged_,
+                                      "In place of OTHER: a tensor file for "
+                                      "each call, keyed by layer name",
+                                      "FOLDER"}),
             Reads(Content::kInputs, {"--inputs", &inputs_,
                                      "A tensor file, or a folder of them; by "
                                      "default the model's own "
@@ -127,9 +141,16 @@ class CompareCommand final : public Command {
   }
 
   absl::Status Run(Output output) override {
-    if (files_.other.empty()) {
+    if (!logged_.empty()) {
+      if (!files_.other.empty() || in_bfloat16() || profile_) {
+        return UsageError(
+            "--logged goes with neither OTHER, --precision bf16 nor --profile");
+      }
+      files_.other = logged_;
+    } else if (files_.other.empty()) {
       if (!in_bfloat16())
-        return UsageError("OTHER is required without --precision bf16");
+        return UsageError(
+            "OTHER is required without --logged or --precision bf16");
       files_.other = files_.reference;
     }
     // A page that cannot be written should fail before the long part.
@@ -152,7 +173,8 @@ class CompareCommand final : public Command {
     }
     output.text = absl::StrCat(
         LayerTable(comparison, profile_), UnmatchedTable(comparison),
-        OutputLine(comparison), Advice(comparison, unknown));
+        logged_.empty() ? "" : Notes(comparison), OutputLine(comparison),
+        Advice(comparison, unknown));
     nlohmann::ordered_json report = ComparisonToJson(comparison, files_);
     report.update(output.json);
     output.json = std::move(report);
@@ -190,7 +212,10 @@ class CompareCommand final : public Command {
     ABSL_ASSIGN_OR_RETURN(const std::optional<PatternTable> table,
                           LoadPatternTable(files_.patterns));
     ABSL_ASSIGN_OR_RETURN(const Model reference, LoadModel(files_.reference));
-    ABSL_ASSIGN_OR_RETURN(const Model other, LoadModel(files_.other));
+    std::optional<Model> other;
+    if (logged_.empty()) {
+      ABSL_ASSIGN_OR_RETURN(other, LoadModel(files_.other));
+    }
     ProgressBar bar;
     CompareJob job = {.precision = in_bfloat16() ? EnginePrecision::kBfloat16
                                                  : EnginePrecision::kFloat32,
@@ -203,7 +228,9 @@ class CompareCommand final : public Command {
       return UsageError(absl::StrCat(files_.reference,
                                      " has no sample inputs; pass --inputs"));
     }
-    absl::StatusOr<CompareReport> report = CompareLayers(reference, other, job);
+    absl::StatusOr<CompareReport> report =
+        other ? CompareLayers(reference, *other, job)
+              : CompareWithLogFiles(reference, logged_, job);
     if (report.ok()) return report;
     return InContext(absl::StrCat(files_.other, " against ", files_.reference),
                      report.status());
@@ -213,6 +240,7 @@ class CompareCommand final : public Command {
 
   ComparedFiles files_;
   std::string inputs_;
+  std::string logged_;
   std::string html_;
   std::string precision_;
   bool profile_ = false;
