@@ -164,6 +164,14 @@ TEST(NormalForm, PutsALinearLayerTogetherAgain) {
             std::vector<std::string>{"aten.linear"});
 }
 
+TEST(NormalForm, DropsOnlyTheWritesThatNothingCanSee) {
+  EXPECT_EQ(NormalCalls(R"(graph(%x: f32[4]) {
+      %n: f32[4] = aten.neg(%x)  %r: f32[4] = aten.relu_(%n)
+      %m: f32[4] = aten.mul_(%x, 2)
+      return %r })"),
+            (std::vector<std::string>{"aten.neg", "aten.relu", "aten.mul_"}));
+}
+
 TEST(NormalForm, KeepsAViewAndACopyThatAWriteWouldShow) {
   EXPECT_EQ(NormalCalls(R"(graph(%x: f32[2,3]) {
       %c: f32[2,3] = aten.clone(%x)  %v: f32[6] = aten.view(%c, [6])
