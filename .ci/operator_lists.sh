@@ -12,6 +12,7 @@ readonly implementers=(
   freezing/passes/{constant_folding,fold_arithmetic,fuse_cudnn,guard,linear_layout,remove_identities}.cc
   'numeric_suite/unfusing/*'
   'runtime/tuned/operators/*'
+  'workflows/check/*' # It makes up calls of the operators that it names.
 )
 status=0
 

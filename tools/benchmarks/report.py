@@ -92,7 +92,7 @@ def _summary(results: Results) -> list[str]:
                 f" least {min(ratios):.2f}×."
             )
     for race in results.races:
-        stock = [ratio.median for peer in _STOCK if (ratio := race.speedup(peer))]
+        stock = [over.median for peer in _STOCK if (over := race.speedup(peer))]
         if len(stock) == len(_STOCK):
             lines.append(
                 f"- {_label(race)}, over the fastest of eager, `jit.freeze` and"

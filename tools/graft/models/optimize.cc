@@ -108,6 +108,9 @@ class FreezeCommand : public Command {
     ABSL_RETURN_IF_ERROR(InContext(call_.path, report.status()));
     if (to_eval_mode_) ReportSwitch(call_.path, report->switched, output);
     for (const std::string& warning : report->warnings) Warn(warning);
+    if (options.verify && !options.freeze.folds.example_inputs) {
+      Warn("the result is unchecked; pass --inputs to check it");
+    }
     for (const auto& [rule, calls] : report->switched)
       report->folds.fired[rule] += calls;
     ReportFolds(report->folds, explain_, output);
@@ -138,8 +141,6 @@ class FreezeCommand : public Command {
                            Output output) const {
     output.json["max_abs_error"] = nullptr;
     if (!agreement) {
-      if (!no_verify_)
-        Warn("the result is unchecked; pass --inputs to check it");
       return absl::OkStatus();
     }
     output.json["max_abs_error"] = agreement->max_abs_error;
