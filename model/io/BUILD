@@ -54,10 +54,8 @@ graft_cc_library(
     srcs = ["zip_writer.cc"],
     hdrs = ["zip_writer.h"],
     deps = [
-        ":bytes",
-        ":zip_format",
-        "//ir:status",
-        "//third_party:libdeflate",
+        "//model:exceptions",
+        "//third_party:libtorch",
     ],
 )
 

@@ -1,4 +1,4 @@
-// The numbers of PKWARE's APPNOTE that the zip reader and writer share.
+// The numbers of PKWARE's APPNOTE that the zip reader needs.
 
 #ifndef GRAFT_MODEL_IO_ZIP_FORMAT_H_
 #define GRAFT_MODEL_IO_ZIP_FORMAT_H_

@@ -1,36 +1,40 @@
 #ifndef GRAFT_MODEL_IO_ZIP_WRITER_H_
 #define GRAFT_MODEL_IO_ZIP_WRITER_H_
 
-#include <cstdint>
 #include <functional>
-#include <string>
-#include <utility>
+#include <memory>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
 
+namespace caffe2::serialize {
+class PyTorchStreamWriter;
+}  // namespace caffe2::serialize
+
 namespace graft {
 
-// Writes a zip file as PyTorch does: under one root folder, uncompressed, and
-// with each record aligned so that a reader can map it. No dates go in, so the
-// same records give the same bytes.
+// LibTorch's writer of zip files, with statuses for its exceptions. Records lie
+// under one root folder, uncompressed, and aligned so that a reader can map
+// them. No dates go in, so the same records give the same bytes.
 class ZipWriter {
  public:
   using Sink = std::function<absl::Status(absl::string_view bytes)>;
 
-  explicit ZipWriter(Sink sink) : sink_(std::move(sink)) {}
+  explicit ZipWriter(Sink sink);
+  ZipWriter(const ZipWriter&) = delete;
+  ZipWriter& operator=(const ZipWriter&) = delete;
+  ~ZipWriter();
 
+  // After an error, nothing more reaches the sink.
   absl::Status Add(absl::string_view name, absl::string_view content);
-  // Writes the directory. Call it once, last.
+  // Writes the directory, after the records that PyTorch adds to each file: a
+  // version and a byte order if there are none, and a digest. Call it last.
   absl::Status Finish();
 
  private:
-  absl::Status Emit(absl::string_view bytes);
-
   Sink sink_;
-  uint64_t offset_ = 0;
-  uint64_t num_records_ = 0;
-  std::string directory_;
+  absl::Status status_;
+  std::unique_ptr<caffe2::serialize::PyTorchStreamWriter> writer_;
 };
 
 }  // namespace graft

@@ -18,7 +18,9 @@ namespace {
 
 using enum PickleOp;
 
-// Writes a pickle of protocol 2, and each tensor's storage to `zip`.
+// Writes a pickle of protocol 2, and each tensor's storage to `zip`. LibTorch's
+// pickle_save() cannot serve: torch.load(weights_only=True) refuses the type
+// tags of its dicts and lists, and its uint16 and float8 tensors.
 class Pickler {
  public:
   explicit Pickler(ZipWriter& zip) : zip_(zip) {}
@@ -153,8 +155,6 @@ absl::StatusOr<std::string> WriteTorchSave(const c10::IValue& value) {
   });
   ABSL_ASSIGN_OR_RETURN(const std::string pickle, Pickler(zip).Run(value));
   ABSL_RETURN_IF_ERROR(zip.Add("data.pkl", pickle));
-  ABSL_RETURN_IF_ERROR(zip.Add("byteorder", "little"));
-  ABSL_RETURN_IF_ERROR(zip.Add("version", "3\n"));
   ABSL_RETURN_IF_ERROR(zip.Finish());
   return file;
 }
