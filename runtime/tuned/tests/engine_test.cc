@@ -1,5 +1,8 @@
 // State, aliasing, control flow, errors, the plan cache and threads.
 
+#include <sys/resource.h>
+
+#include <cstdint>
 #include <thread>
 #include <vector>
 
@@ -48,6 +51,28 @@ TEST(PlanTest, AChainIsReorderedOnceInAndOnceOut) {
       Noise({2, 8, 6, 6}).contiguous(at::MemoryFormat::ChannelsLast);
   EXPECT_THAT(Steps(ExpectAgreement(text, {.inputs = {image}})),
               Not(Contains("reorder")));
+}
+
+TEST(PlanTest, ALongChainTakesLittleMemoryToPlan) {
+  constexpr int kLinks = 2500;  // Copied at each link, they take 2 GiB.
+  std::string body = "%t0 = aten.tanh(%y)";
+  for (int i = 1; i <= kLinks; ++i) {
+    absl::SubstituteAndAppend(&body, R"(
+      %m$0 = aten.mul(%t$1, 1.01)
+      %a$0 = aten.add(%m$0, 0.1)
+      %t$0 = aten.tanh(%a$0))",
+                              i, i - 1);
+  }
+  absl::StrAppend(&body, " return %t", kLinks);
+  const auto peak_mib = []() -> int64_t {
+    rusage usage = {};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss / 1024;
+  };
+  const int64_t before = peak_mib();
+  EXPECT_THAT(Kernels(ExpectAgreement(AfterConvolution(body))),
+              Not(Contains("libtorch")));
+  EXPECT_LT(peak_mib() - before, 800);
 }
 
 TEST(PlanTest, OverwritesOnlyWhatIsDead) {
