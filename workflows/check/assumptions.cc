@@ -17,28 +17,28 @@
 namespace graft::checking {
 namespace {
 
-using ElementTest = bool (*)(long double);
+using ElementTest = bool (*)(Element);
 
 constexpr auto kElementTests =
     std::to_array<std::pair<absl::string_view, ElementTest>>({
-        {"finite", [](long double x) { return std::isfinite(x); }},
+        {"finite", [](Element x) { return std::isfinite(x); }},
         {"moderate",
-         [](long double x) {
+         [](Element x) {
            return x == 0 || (std::abs(x) >= 1 / kModerateLimit &&
                              std::abs(x) <= kModerateLimit);
          }},
-        {"positive", [](long double x) { return x > 0; }},
-        {"nonnegative", [](long double x) { return x >= 0; }},
-        {"nonzero", [](long double x) { return x != 0; }},
-        {kUnsignedZeros, [](long double) { return true; }},
+        {"positive", [](Element x) { return x > 0; }},
+        {"nonnegative", [](Element x) { return x >= 0; }},
+        {"nonzero", [](Element x) { return x != 0; }},
+        {kUnsignedZeros, [](Element) { return true; }},
     });
 
 // A boolean mask is true where it attends, as in PyTorch's attention.
 bool HasNoRowMasked(const at::Tensor& mask) {
-  const std::vector<long double> elements = ElementsOf(mask);
+  const std::vector<Element> elements = ElementsOf(mask);
   const size_t row = mask.dim() == 0 ? 1 : mask.size(-1);
   if (row == 0) return false;
-  const auto attends = [&](long double x) {
+  const auto attends = [&](Element x) {
     return mask.scalar_type() == at::kBool ? x != 0 : x >= -kModerateLimit;
   };
   for (size_t start = 0; start < elements.size(); start += row) {
@@ -55,8 +55,8 @@ bool HasNoRowMasked(const at::Tensor& mask) {
 absl::StatusOr<bool> IsKept(const BoundAssumption& assumption,
                             const Outcome& outcome) {
   std::vector<at::Tensor> tensors;
-  std::vector<long double> numbers(assumption.numbers.begin(),
-                                   assumption.numbers.end());
+  std::vector<Element> numbers(assumption.numbers.begin(),
+                               assumption.numbers.end());
   for (const std::string& name : assumption.values) {
     for (const c10::IValue& value : Flatten({outcome.kept.at(name)})) {
       if (value.isTensor()) tensors.push_back(value.toTensor());

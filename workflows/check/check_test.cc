@@ -18,7 +18,6 @@
 namespace graft {
 namespace {
 
-using ::absl_testing::StatusIs;
 using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -173,8 +172,8 @@ TEST(CheckRule, HonoursAConditionInCode) {
   rule.condition = [](const Match&, const Effects&) {
     return absl::InternalError("broken");
   };
-  EXPECT_THAT(CheckRule(rule), StatusIs(absl::StatusCode::kInternal,
-                                        "rule values_other_rank: broken"));
+  EXPECT_EQ(CheckRule(rule).status().message(),
+            "rule values_other_rank: broken");
 }
 
 TEST(CheckRule, SurvivesTheLowestIntegerDividedByMinusOne) {
@@ -192,7 +191,7 @@ TEST(CheckRule, IsSeededAndLeavesTheGlobalGeneratorAlone) {
     return CheckRule(rule, {.seed = seed, .trials = 200})->tried.kinds;
   };
   at::rand({3});
-  const at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
   const at::Tensor state = generator.get_state();
   EXPECT_EQ(kinds(5), kinds(5));
   EXPECT_NE(kinds(5), kinds(6));

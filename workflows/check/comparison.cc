@@ -40,7 +40,7 @@ Finding Differs(Kind kind, absl::string_view subject, absl::string_view wanted,
                             found, " in the replacement")};
 }
 
-std::string NumberText(long double number, DType dtype) {
+std::string NumberText(Element number, DType dtype) {
   if (dtype == DType::kBool) return Argument(number != 0).ToString();
   if (!IsFloatingPoint(dtype) && FormatOf(dtype) != nullptr) {
     return absl::StrCat(static_cast<int64_t>(number));

@@ -18,14 +18,14 @@ namespace {
 constexpr int kNoisyRuns = 24;
 constexpr double kFaintNoise = 1.0 / 64;
 
-bool Same(long double a, long double b) {
+bool Same(Element a, Element b) {
   return a == b || (std::isnan(a) && std::isnan(b));
 }
 
-long double Distance(long double a, long double b) {
+Element Distance(Element a, Element b) {
   if (Same(a, b)) return 0;
-  const long double distance = std::abs(a - b);
-  return std::isnan(distance) ? std::numeric_limits<long double>::infinity()
+  const Element distance = std::abs(a - b);
+  return std::isnan(distance) ? std::numeric_limits<Element>::infinity()
                               : distance;
 }
 
@@ -43,8 +43,8 @@ class Judge {
   std::optional<size_t> Run() {
     std::vector<size_t> suspects;
     for (size_t i = 0; i < noise_.size(); ++i) {
-      const long double wanted = contest_.pattern[i];
-      const long double found = contest_.replacement[i];
+      const Element wanted = contest_.pattern[i];
+      const Element found = contest_.replacement[i];
       if (wanted == 0 && found == 0 && contest_.signed_zeros &&
           !contest_.sums && std::signbit(wanted) != std::signbit(found)) {
         return i;
@@ -65,7 +65,7 @@ class Judge {
   }
 
  private:
-  bool IsClose(long double wanted, long double found) const {
+  bool IsClose(Element wanted, Element found) const {
     return std::isfinite(wanted) &&
            Distance(wanted, found) <=
                RoundingOf(contest_.dtype) * std::abs(wanted) +
@@ -83,7 +83,7 @@ class Judge {
       faint = contest_.reference(kFaintNoise, seed);
     }
     for (size_t i = 0; i < noise_.size(); ++i) {
-      const long double distance = Distance(exact_[i], (*moved)[i]);
+      const Element distance = Distance(exact_[i], (*moved)[i]);
       if (faint && Distance(exact_[i], (*faint)[i]) >= distance / 4) continue;
       if (contest_.sums || std::isfinite(distance)) {
         noise_[i] = std::max(noise_[i], distance);
@@ -92,20 +92,20 @@ class Judge {
   }
 
   bool IsExplained(size_t i) const {
-    const long double wanted = contest_.pattern[i];
-    const long double found = contest_.replacement[i];
-    const long double exact = exact_[i];
+    const Element wanted = contest_.pattern[i];
+    const Element found = contest_.replacement[i];
+    const Element exact = exact_[i];
     if (!std::isfinite(wanted) || !std::isfinite(found)) {
       return IsOverflowExplained(wanted, found, exact, noise_[i]);
     }
     if (!std::isfinite(exact)) return false;
-    const long double error = Distance(exact, wanted) + noise_[i];
+    const Element error = Distance(exact, wanted) + noise_[i];
     return IsClose(exact, found) ||
            Distance(exact, found) <= (is_float_ ? 2 * error : error);
   }
 
-  bool IsOverflowExplained(long double wanted, long double found,
-                           long double exact, long double noise) const {
+  bool IsOverflowExplained(Element wanted, Element found, Element exact,
+                           Element noise) const {
     if (contest_.sums) {
       // The order of a sum decides between inf, -inf and NaN, and whether terms
       // near the limit overflow. Float16 is summed in float32.
@@ -118,7 +118,7 @@ class Judge {
       }
     }
     // Rounding decides whether a number at the very limit overflows.
-    const auto clamped = [&](long double x) {
+    const auto clamped = [&](Element x) {
       return std::isinf(x) ? std::copysign(highest_, x) : x;
     };
     return std::isfinite(exact) && IsClose(clamped(wanted), clamped(found));
@@ -126,7 +126,7 @@ class Judge {
 
   const Contest& contest_;
   bool is_float_;
-  long double highest_ = std::numeric_limits<double>::max();
+  Element highest_ = std::numeric_limits<double>::max();
   Elements exact_;
   Elements noise_;
 };

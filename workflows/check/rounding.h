@@ -12,7 +12,9 @@
 
 namespace graft::checking {
 
-using Elements = std::vector<long double>;
+// On x86-64 it holds every int64 and every double.
+using Element = long double;  // NOLINT(google-runtime-float)
+using Elements = std::vector<Element>;
 
 // One tensor that the pattern and the replacement both give.
 struct Contest {

@@ -2,7 +2,9 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -18,7 +20,7 @@ namespace {
 
 constexpr int kGuessesForEachCall = 6;
 constexpr int kRetreats = 4;
-constexpr absl::string_view kUnsurvivable = "it divides the lowest integer";
+constexpr absl::string_view kUnsurvivable = "LibTorch would crash on it";
 // In units of one call on small tensors.
 constexpr int64_t kCostOfFailure = 10;
 constexpr int64_t kElementsInUnitOfWork = 256;
@@ -33,6 +35,39 @@ absl::StatusOr<c10::IValue> ValueOf(const Operand& operand) {
     if (operand.kind == Operand::Kind::kTensor) return list.get(0);
     return list;
   });
+}
+
+bool HasLowestInteger(const c10::IValue& operand) {
+  const std::optional<DType> dtype = TypeOf(operand).dtype;
+  return (dtype == DType::kInt32 || dtype == DType::kInt64) &&
+         absl::c_linear_search(ElementsOf(operand.toTensor()),
+                               FormatOf(*dtype)->lowest);
+}
+
+// aten.batch_norm checks this, and the operators behind it rely on that.
+bool HasStatisticsThatFit(const Node& call,
+                          absl::Span<const c10::IValue> operands) {
+  const absl::Span<Value* const> values = call.operands();
+  const auto tensor = [&](absl::string_view name) {
+    const auto* found = absl::c_find(values, call.arg(name).value());
+    const size_t index = found - values.begin();
+    return index < operands.size() && operands[index].isTensor()
+               ? operands[index].toTensor()
+               : at::Tensor();
+  };
+  const at::Tensor input = tensor("input");
+  if (!input.defined() || input.dim() < 2 || input.numel() == 0) return false;
+  for (const absl::string_view name :
+       {"weight", "bias", "running_mean", "running_var"}) {
+    const at::Tensor each = tensor(name);
+    const bool is_needed = absl::StartsWith(name, "running") &&
+                           call.arg("training").AsBool() != true;
+    if (each.defined() ? each.dim() != 1 || each.size(0) != input.size(1)
+                       : is_needed) {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -177,18 +212,13 @@ absl::Status CheckSurvivable(const Node& call,
   const auto calls = [&](absl::string_view part) {
     return absl::StrContains(call.op(), part);
   };
-  if (!calls("div") && !calls("remainder") && !calls("fmod")) {
-    return absl::OkStatus();
+  bool survives = true;
+  if (calls("div") || calls("remainder") || calls("fmod")) {
+    survives = absl::c_none_of(operands, HasLowestInteger);
+  } else if (calls("_batch_norm")) {
+    survives = HasStatisticsThatFit(call, operands);
   }
-  for (const c10::IValue& operand : operands) {
-    const std::optional<DType> dtype = TypeOf(operand).dtype;
-    if ((dtype == DType::kInt32 || dtype == DType::kInt64) &&
-        absl::c_linear_search(ElementsOf(operand.toTensor()),
-                              FormatOf(*dtype)->lowest)) {
-      return absl::OutOfRangeError(kUnsurvivable);
-    }
-  }
-  return absl::OkStatus();
+  return survives ? absl::OkStatus() : absl::OutOfRangeError(kUnsurvivable);
 }
 
 bool IsUnsurvivable(const absl::Status& status) {

@@ -40,7 +40,8 @@ class Runner {
 };
 
 // Fails for a call that would end the process with a signal, where other calls
-// throw: the lowest integer divided by -1.
+// throw: the lowest integer divided by -1, or a native batch norm whose
+// statistics do not fit.
 absl::Status CheckSurvivable(const Node& call,
                              absl::Span<const c10::IValue> operands);
 bool IsUnsurvivable(const absl::Status& status);

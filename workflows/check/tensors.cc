@@ -39,7 +39,7 @@ at::Tensor Arrange(const at::Tensor& tensor, Layout layout) {
 }
 
 template <typename T>
-std::vector<long double> Read(const at::Tensor& tensor) {
+std::vector<Element> Read(const at::Tensor& tensor) {
   const at::Tensor dense =
       tensor.to(c10::CppTypeToScalarType<T>::value).resolve_neg().contiguous();
   const T* data = dense.const_data_ptr<T>();
@@ -79,13 +79,13 @@ std::optional<TensorSpec> ToSpec(const c10::IValue& value) {
       tensor.is_quantized()) {
     return std::nullopt;
   }
-  const std::vector<long double> elements = ElementsOf(tensor);
+  const std::vector<Element> elements = ElementsOf(tensor);
   return TensorSpec{.dtype = *dtype,
                     .sizes = tensor.sizes().vec(),
                     .elements = {elements.begin(), elements.end()}};
 }
 
-std::vector<long double> ElementsOf(const at::Tensor& tensor) {
+std::vector<Element> ElementsOf(const at::Tensor& tensor) {
   if (tensor.is_quantized()) return Read<double>(tensor.dequantize());
   if (tensor.is_complex()) {
     return Read<double>(at::view_as_real(tensor.resolve_conj()));

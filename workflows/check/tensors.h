@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "graft/workflows/check/example.h"
+#include "graft/workflows/check/rounding.h"
 
 namespace graft::checking {
 
@@ -28,8 +29,7 @@ std::vector<at::Tensor> MakeTensors(const Example& example, TensorEdit edit);
 std::optional<TensorSpec> ToSpec(const c10::IValue& value);
 
 // The elements of a dense tensor in row-major order, complex ones as two.
-// A long double holds both an int64 and a double.
-std::vector<long double> ElementsOf(const at::Tensor& tensor);
+std::vector<Element> ElementsOf(const at::Tensor& tensor);
 
 }  // namespace graft::checking
 

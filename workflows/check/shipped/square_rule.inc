@@ -1,0 +1,1 @@
+../../../examples/consumer/square_rule.cc
