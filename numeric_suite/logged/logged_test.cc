@@ -51,7 +51,7 @@ constexpr char kProjections[] = R"(graph(%x: f32[2,8]) {
   return %flat, %k })";
 
 MATCHER_P(Fails, message, "") {
-  const absl::Status status = arg.status();
+  const absl::Status& status = arg.status();
   *result_listener << status;
   return !status.ok() && testing::Value(status.ToString(), message);
 }

@@ -34,7 +34,7 @@ constexpr char kChain[] = R"(graph(%x: f32[2,4]) {
     return %d })";
 
 MATCHER_P(Fails, message, "") {
-  const absl::Status status = arg.status();
+  const absl::Status& status = arg.status();
   *result_listener << status;
   return !status.ok() && testing::Value(status.ToString(), message);
 }

@@ -66,11 +66,11 @@ class GraphWriter {
         "$n = aten.mul_($a, -1.5)",
         "$n = aten.t_($a)",
         "$n_c = aten.neg($b)  $n = aten.add_($a, $n_c)",
-        "$n_r = aten.select.int($a, 0, 1)  $n_w = aten.add_($n_r, 3)  "
-        "$n = aten.neg($b)",
+        R"($n_r = aten.select.int($a, 0, 1)  $n_w = aten.add_($n_r, 3)
+           $n = aten.neg($b))",
         "$n_f = aten.reshape($a, [4])  $n = aten.view($n_f, [2, 2])",
-        "$n_l, $n_h = aten.chunk($a, 2)  $n_w = aten.sub_($n_h, 1)  "
-        "$n = aten.cat([$n_h, $n_l])"};
+        R"($n_l, $n_h = aten.chunk($a, 2)  $n_w = aten.sub_($n_h, 1)
+           $n = aten.cat([$n_h, $n_l]))"};
     std::string text;
     for (size_t i = 0; i < count; ++i) {
       const std::string name = absl::StrCat("%v", next_name_++);
