@@ -37,6 +37,13 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "parts",
+    srcs = ["parts.cc"],
+    hdrs = ["parts.h"],
+    deps = ["//ir:graph"],
+)
+
+graft_cc_library(
     name = "reshaping",
     srcs = ["reshaping.cc"],
     hdrs = ["reshaping.h"],

@@ -8,6 +8,7 @@ graft_cc_library(
     hdrs = ["tensor_names.h"],
     implementation_deps = [
         "//ir:result_layers",
+        "//ops:parts",
         "//ops:quantization",
     ],
     deps = ["//ir:graph"],

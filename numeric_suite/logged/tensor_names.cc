@@ -1,14 +1,13 @@
 #include "graft/numeric_suite/logged/tensor_names.h"
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "graft/ir/result_layers.h"
+#include "graft/ir/traits.h"
+#include "graft/ops/parts.h"
 #include "graft/ops/quantization.h"
 
 namespace graft {
@@ -35,41 +34,10 @@ bool IsInLoop(const Node& node) {
   return false;
 }
 
-// The values that `whole` is cut into, in order; none if it is read otherwise.
-std::vector<const Value*> PartsOf(const Value& whole) {
-  if (const Node* reader = whole.sole_user()) {
-    const bool splits = absl::StartsWith(reader->op(), "aten.split") ||
-                        reader->op() == "aten.chunk" ||
-                        reader->op() == "aten.tensor_split";
-    if (!splits) return {};
-    return {reader->results().begin(), reader->results().end()};
-  }
-  std::vector<const Value*> parts;
-  for (const Use& use : whole.uses()) {
-    if (use.user->op() != "aten.slice" || use.user->arg("step").AsInt() != 1) {
-      return {};
-    }
-    parts.push_back(use.user->result());
-  }
-  const auto start = [](const Value* part) {
-    return part->node()->arg("start").AsInt().value_or(0);
-  };
-  absl::c_sort(parts, [&](const Value* a, const Value* b) {
-    return start(a) < start(b);
-  });
-  std::optional<int64_t> end = 0;
-  for (const Value* part : parts) {
-    if (end != start(part)) return {};
-    end = part->node()->arg("end").AsInt();
-  }
-  return parts;
-}
-
 // A part may be copied for the sake of its strides before it gets its name.
 const Value* CopyOf(const Value& part) {
   const Node* reader = part.sole_user();
-  const bool copies = reader != nullptr && (reader->op() == "aten.clone" ||
-                                            reader->op() == "aten.contiguous");
+  const bool copies = reader != nullptr && reader->Has(Trait::kConverts);
   return copies ? reader->result() : &part;
 }
 
