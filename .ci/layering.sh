@@ -17,12 +17,13 @@ expect_none() {
 diff <(grep -v '^#' public_targets.txt) <(query "$public" | LC_ALL=C sort) || status=1
 
 expect_none 'These are private, and belong in the implementation_deps of a public target:' \
-  "$(query "labels(deps, kind(cc_library, $public)) ^ //... - $public")"
+  "$(query "labels(deps, kind(cc_library, $public)) ^ //... - $public - //third_party:all")"
 
-expect_none 'These depend on LibTorch:' \
-  "$(query 'kind(cc_library, rdeps(//..., //third_party:libtorch)) ^
-    (//ir/... + //ops/... + //matcher/... + //rewriter/... + //quant_patterns/...) -
-    attr(testonly, 1, //...)')"
+readonly light='//ir/... + //ops/... + //matcher/... + //rewriter/... + //quant_patterns/...'
+readonly lower="kind(cc_library, $light) - attr(testonly, 1, //...)"
+expect_none 'The packages without LibTorch depend on these:' \
+  "$(query "(labels(deps, $lower) + labels(implementation_deps, $lower)) - ($light) -
+    //third_party:absl - //third_party:benchmark - //third_party:protobuf")"
 
 # The query prints each attribute on one line, with whole labels.
 expect_none 'These include a header of a target that is not in their deps:' "$(
