@@ -26,7 +26,7 @@ absl::StatusOr<ChannelMap> MapOf(const BatchNorm& norm,
       [&](const Argument& argument,
           absl::string_view name) -> absl::StatusOr<at::Tensor> {
     ABSL_ASSIGN_OR_RETURN(
-        const at::Tensor tensor,
+        at::Tensor tensor,
         FoldableTensor(argument, effects,
                        absl::StrCat("the BatchNorm's ", name)));
     if (tensor.numel() != length.value_or(tensor.numel())) {
