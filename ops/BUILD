@@ -37,6 +37,19 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "groups",
+    srcs = ["groups.cc"],
+    hdrs = ["groups.h"],
+    deps = [
+        ":encoding",
+        ":quantization",
+        "//ir:builder",
+        "//ir:graph",
+        "//ir:status",
+    ],
+)
+
+graft_cc_library(
     name = "parts",
     srcs = ["parts.cc"],
     hdrs = ["parts.h"],

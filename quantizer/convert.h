@@ -28,6 +28,8 @@ struct LayerChoice {
   int64_t weight_elements = 0;  // 0 for an add, a cat or a pooling.
   // The names of the nearest choices whose results it reads.
   std::vector<std::string> reads = {};
+  int weight_bits = 32;   // Of each of those elements, as stored.
+  bool is_table = false;  // An embedding.
 };
 
 struct QuantizedModel {

@@ -11,12 +11,18 @@ graft_cc_library(
 
 graft_cc_library(
     name = "encoded_weight",
-    srcs = ["encoded_weight.cc"],
+    srcs = [
+        "encoded_weight.cc",
+        "grouped_weight.cc",
+        "grouped_weight.h",
+    ],
     hdrs = ["encoded_weight.h"],
     deps = [
         "//ir:builder",
+        "//ir:status",
         "//model:constants",
         "//ops:encoding",
+        "//ops:groups",
         "//ops:quantization",
         "//third_party:libtorch",
     ],

@@ -10,7 +10,9 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "graft/model/constants.h"
+#include "graft/ops/groups.h"
 #include "graft/ops/quantization.h"
+#include "graft/weights/grouped_weight.h"
 
 namespace graft {
 namespace {
@@ -53,7 +55,14 @@ EncodedWeight RoundToIntegers(const at::Tensor& weight,
 
 }  // namespace
 
+std::vector<int64_t> EncodedWeight::sizes() const {
+  if (!is_grouped()) return values.sizes().vec();
+  if (transposed) return {columns, values.size(0)};
+  return {values.size(0), columns};
+}
+
 at::Tensor EncodedWeight::ToFloat() const {
+  if (is_grouped()) return DecodeGroups(*this);
   at::Tensor floats = values.to(at::kFloat);
   if (zero_points.defined()) floats = floats.sub(zero_points.to(at::kFloat));
   return scales.defined() ? floats.mul(scales).to(at::kFloat) : floats;
@@ -61,6 +70,10 @@ at::Tensor EncodedWeight::ToFloat() const {
 
 EncodedWeight EncodedWeight::Permuted(at::IntArrayRef axes) const {
   EncodedWeight permuted = *this;
+  if (is_grouped()) {
+    permuted.transposed = transposed != (axes.front() == 1);
+    return permuted;
+  }
   for (at::Tensor* part :
        {&permuted.values, &permuted.scales, &permuted.zero_points}) {
     if (part->defined()) *part = part->permute(axes);
@@ -73,7 +86,7 @@ EncodedWeight EncodedWeight::Permuted(at::IntArrayRef axes) const {
 }
 
 std::optional<std::vector<float>> EncodedWeight::SymmetricScales() const {
-  if (values.scalar_type() != at::kChar || !scales.defined() ||
+  if (is_grouped() || values.scalar_type() != at::kChar || !scales.defined() ||
       scales.numel() != scales.size(0) ||
       (zero_points.defined() && zero_points.any().item<bool>())) {
     return std::nullopt;
@@ -97,18 +110,21 @@ absl::StatusOr<EncodedWeight> Encode(const at::Tensor& weight,
     return absl::InvalidArgumentError(absl::StrCat(
         "its weight does not fit ", c10::getDtypeNames(dtype).first));
   }
-  if (encoding.dynamic || encoding.granularity > Granularity::kChannel) {
+  if (encoding.dynamic || encoding.granularity == Granularity::kRow) {
     return absl::UnimplementedError(
-        "a weight has one fixed scale, or one for each channel");
+        "a weight has one fixed scale, or one for each channel or group");
   }
   if (!IsFinite(weight))
     return absl::InvalidArgumentError("its weight is not finite");
+  if (encoding.granularity == Granularity::kGroup)
+    return EncodeGroups(weight, encoding);
   return RoundToIntegers(weight, encoding);
 }
 
 absl::StatusOr<Node*> InsertEncodedWeight(Builder& builder,
                                           absl::string_view name,
                                           const EncodedWeight& weight) {
+  if (weight.is_grouped()) return InsertGroups(builder, name, weight);
   const auto constant = [&](absl::string_view suffix,
                             const at::Tensor& tensor) {
     return builder.Constant(absl::StrCat(name, "_", suffix),
@@ -133,6 +149,8 @@ absl::StatusOr<Node*> InsertEncodedWeight(Builder& builder,
 std::optional<EncodedWeight> ReadEncodedWeight(
     const Node& node,
     absl::FunctionRef<std::optional<at::Tensor>(const Argument&)> constant) {
+  if (const std::optional<GroupedMatrix> matrix = AsGroupedMatrix(node))
+    return ReadGroups(*matrix, constant);
   const std::optional<Coding> coding = AsDequantize(node);
   if (!coding || coding->decoded != DType::kFloat32) return std::nullopt;
   const Encoding& encoding = coding->encoding;

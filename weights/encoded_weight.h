@@ -17,30 +17,67 @@
 
 namespace graft {
 
-// A constant float32 tensor as a model stores it, which may be in 16 or 8 bits.
-// It stands for (values - zero_points) * scales. Its functions may throw, as
-// LibTorch does.
+// Some rows of a grouped weight, unpacked. Both tensors are contiguous.
+struct GroupedRows {
+  // int8 [rows, groups * group_size]. What fills a short last group is zero.
+  at::Tensor values;
+  at::Tensor scales;  // float32 [rows, groups], of either sign.
+};
+
+// A constant float32 tensor as a model stores it: in 16, 8 or 4 bits. It stands
+// for (values - zero_points) * scales. Its functions may throw, as LibTorch
+// does.
+//
+// A grouped weight is a matrix without zero points. Its `values` and `scales`
+// are laid out as in a GroupedMatrix of ops/groups.h, so ask for its sizes()
+// and its Rows().
 struct EncodedWeight {
+  bool is_grouped() const {
+    return encoding.granularity == Encoding::Granularity::kGroup;
+  }
+  std::vector<int64_t> sizes() const;  // Those of ToFloat().
   at::Tensor ToFloat() const;
   EncodedWeight Permuted(at::IntArrayRef axes) const;
   // If it is int8 around zero, with scales that vary along axis 0 at most:
   // one scale for each index of that axis.
   std::optional<std::vector<float>> SymmetricScales() const;
+  // Of a grouped weight: the stored rows from `first` up to `last`.
+  GroupedRows Rows(int64_t first, int64_t last) const;
 
   at::Tensor values = {};
   // Undefined, or with the rank of `values`, to which they broadcast.
   at::Tensor scales = {};
   at::Tensor zero_points = {};
   Encoding encoding = Encoding::Floats(DType::kFloat32);
+  // Of a grouped weight: how long a stored row is, without what fills its last
+  // group; and whether the stored rows are the columns of ToFloat().
+  int64_t columns = 0;
+  bool transposed = false;
 };
 
-// Rounds `weight` to floats, or to integers with a scale for the tensor or for
-// each channel. Fails if it is not finite, before or after.
+// Rounds `weight` to the nearest floats, or integers with a scale for the
+// tensor, for each channel, or for each group in the rows of a matrix. Fails if
+// it is not finite, before or after.
 absl::StatusOr<EncodedWeight> Encode(const at::Tensor& weight,
                                      const Encoding& encoding);
 
-// Adds constants for `weight`, named after `name`, and returns the call that
-// makes float32 of them.
+// The grouped weight of `levels`, whole numbers [rows, columns], and `scales`,
+// [rows, groups]. Those are stored in float16 if that holds them exactly.
+EncodedWeight PackGroups(const at::Tensor& levels, const at::Tensor& scales,
+                         const Encoding& encoding);
+
+// For each group of `matrix`, the float32 scale that puts its extreme at an end
+// of the grid.
+at::Tensor ExtremeScales(const at::Tensor& matrix, const Encoding& encoding);
+
+// `scales` rounded to float16, unless that would spoil one of their rows.
+at::Tensor CompactScales(const at::Tensor& scales);
+
+// `matrix` as [rows, groups, group_size], with zeros to fill the last group.
+at::Tensor InGroups(const at::Tensor& matrix, int64_t group_size);
+
+// Adds constants for `weight`, named after `name`, and returns the last of the
+// calls that make float32 of them.
 absl::StatusOr<Node*> InsertEncodedWeight(Builder& builder,
                                           absl::string_view name,
                                           const EncodedWeight& weight);

@@ -24,6 +24,7 @@ graft_cc_library(
         "//model:autocast",
         "//model:constants",
         "//model:exceptions",
+        "//ops:groups",
         "//ops:quantization",
         "//rewriter",
         "//runtime:node_call",

@@ -23,6 +23,7 @@
 #include "graft/ir/status.h"
 #include "graft/model/autocast.h"
 #include "graft/model/constants.h"
+#include "graft/ops/groups.h"
 #include "graft/ops/quantization.h"
 #include "graft/rewriter/report.h"
 #include "graft/runtime/node_call.h"
@@ -57,7 +58,8 @@ bool IsReproducible(const Node& node) {
   if (op == "aten.mul" && node.result()->type().kind == Type::Kind::kList) {
     return false;
   }
-  // Dequantizing is left to the runtime, which wants the int8 weights.
+  // Dequantizing is left to the runtime, which wants the integers as stored.
+  if (UnpacksNibbles(node)) return false;
   return StartsWithAny(op, {"operator.", "math.", "torch.sym_"}) ||
          IsQuantize(node) ||
          (StartsWithAny(op, {"aten.", "prim."}) && op != "aten.dequantize" &&
