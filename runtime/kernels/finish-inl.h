@@ -95,6 +95,7 @@ class Finisher {
 
   Floats scales_[kFinishedVectors];
   Floats bias_[kFinishedVectors];
+  Floats gains_[kFinishedVectors];  // To the steps of an 8-bit output, too.
   LevelReader residual_levels_;
   // Bytes are made unsigned, and an int8's top bit is flipped last.
   Floats highest_level_;
@@ -107,7 +108,6 @@ class Finisher {
   OutputRows output_;
   Activation activation_;
   float residual_gain_;
-  float output_gain_;
   int64_t columns_;
   bool integer_;
   bool suits_registers_;
@@ -131,6 +131,12 @@ struct Finisher::Patch {
               ? hn::MulAdd(hn::ConvertTo(kF32, hn::BitCast(kI32, x)),
                            finisher.scales_[vector], finisher.bias_[vector])
               : hn::Add(x, finisher.bias_[vector]);
+    });
+  }
+
+  HWY_INLINE void Amplify() const {
+    Unrolled<kRows * kVectors>([&](int i) GRAFT_INLINE_LAMBDA {
+      values[i] = hn::Mul(values[i], finisher.gains_[i % kVectors]);
     });
   }
 

@@ -70,10 +70,8 @@ void Finisher::FinishRowsWith(const Finisher& finisher, const Word* sums,
         }
         patch.AddResidual();
         patch.Map(activate);
+        patch.Amplify();
         if (IsInteger(finisher.output_.element)) {
-          const Floats gain = hn::Set(kF32, finisher.output_gain_);
-          patch.Map([&](Floats x)
-                        GRAFT_INLINE_LAMBDA { return hn::Mul(x, gain); });
           patch.StoreBytes();
         } else {
           patch.StoreFloats();
@@ -88,10 +86,10 @@ Finisher::Finisher(const Finishing& finishing, Range columns)
       output_(finishing.epilogue.output),
       activation_(finishing.epilogue.activation),
       residual_gain_(finishing.residual_gain),
-      output_gain_(finishing.output_gain),
       columns_(columns.size()),
       integer_(finishing.scales != nullptr) {
   static_assert(kFinishedVectors * kLanes <= kSpareColumns);
+  const float* gains = finishing.epilogue.gains;
   Unrolled<kFinishedVectors>([&](int i) GRAFT_INLINE_LAMBDA {
     const auto load = [&](const float* all, float gain) GRAFT_INLINE_LAMBDA {
       return hn::Mul(hn::LoadU(kF32, all + columns.begin + i * kLanes),
@@ -100,6 +98,8 @@ Finisher::Finisher(const Finishing& finishing, Range columns)
     bias_[i] = load(finishing.bias, finishing.bias_gain);
     scales_[i] =
         integer_ ? load(finishing.scales, finishing.scales_gain) : bias_[i];
+    gains_[i] = gains == nullptr ? hn::Set(kF32, finishing.output_gain)
+                                 : load(gains, finishing.output_gain);
   });
   if (residual_.data != nullptr) {
     residual_.data = static_cast<const char*>(residual_.data) +
@@ -116,9 +116,9 @@ Finisher::Finisher(const Finishing& finishing, Range columns)
   flip_ = hn::Set(kBytes, static_cast<uint8_t>(flip));
 
   const bool needs_rounding_step =
-      IsInteger(output_.element) && (!integer_ || output_gain_ != 1);
+      IsInteger(output_.element) && (!integer_ || finishing.output_gain != 1);
   suits_registers_ = activation_.kind == Activation::Kind::kClamp &&
-                     !needs_rounding_step &&
+                     !needs_rounding_step && gains == nullptr &&
                      (kHasMasks || columns_ % kLanes == 0);
   using Choice = decltype(finish_rows_)[kFinishedVectors];
   const int64_t choice = (columns_ - 1) / kLanes;
@@ -199,7 +199,7 @@ Finishing Finishing::OfIntegers(const float* scales, float input_step,
   const float gain = finishing.output_gain;
   const Activation& clamp = epilogue.activation;
   if (!IsInteger(epilogue.output.element) || gain > kLargestGain ||
-      clamp.kind != Activation::Kind::kClamp) {
+      clamp.kind != Activation::Kind::kClamp || epilogue.gains != nullptr) {
     return finishing;
   }
   // Rounding keeps order, so a clamp before it is a narrower range after it.

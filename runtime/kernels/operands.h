@@ -126,11 +126,14 @@ inline constexpr auto kPlainActivations =
         {"tanh", Activation::Kind::kTanh},
     });
 
-// What becomes of a kernel's result: output = activation(result + residual).
+// What becomes of a kernel's result:
+// output = activation(result + residual) * gains.
 struct Epilogue {
   OutputRows output = {};
   InputRows residual = {};  // Optional, and not bfloat16. It may be the output.
   Activation activation = {};
+  // Optional: one for each column, and kSpareColumns more.
+  const float* gains = nullptr;
 };
 
 }  // namespace graft::kernels

@@ -63,6 +63,8 @@ struct Layer {
   // multiplied by the first before the second is added.
   std::vector<float> factors = {};
   std::vector<float> bias = {};
+  // Likewise. The result is multiplied by these last, after all the stages.
+  std::vector<float> gains = {};
   std::vector<kernels::Slide> slides = {};
   int64_t groups = 1;
   bool transposed = false;

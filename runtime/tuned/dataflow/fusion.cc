@@ -47,23 +47,26 @@ std::optional<std::vector<float>> PerChannel(const Dataflow& dataflow,
   return values;
 }
 
-// Folds `stage`, of `consumer`, into the weights and the bias of `layer`.
-bool FoldIntoWeights(const Dataflow& dataflow, const Operation& consumer,
-                     const Stage& stage, Layer& layer) {
-  const bool adds = stage.kind == Stage::Kind::kAdd;
-  if (!adds && stage.kind != Stage::Kind::kMultiply) return false;
+// Likewise for the channels of `layer`, whose result `consumer` reads.
+std::optional<std::vector<float>> PerChannelOf(const Layer& layer,
+                                               const Dataflow& dataflow,
+                                               const Operation& consumer,
+                                               const Stage& stage) {
+  return PerChannel(dataflow, consumer, stage,
+                    layer.channel_axis(consumer.inputs.front().geometry.rank()),
+                    layer.out_channels());
+}
+
+// Adds `values` to the channels of the result of `layer`, or multiplies them.
+bool FoldValues(const std::vector<float>& values, bool adds, Layer& layer) {
   const int64_t channels = layer.out_channels();
-  const std::optional<std::vector<float>> values = PerChannel(
-      dataflow, consumer, stage,
-      layer.channel_axis(consumer.inputs.front().geometry.rank()), channels);
-  if (!values) return false;
   std::vector<float> bias = layer.bias;
   std::vector<float> factors = layer.factors;
   bias.resize(channels, 0);
   if (!adds) factors.resize(channels, 1);
   float largest = 0;
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const float value = (*values)[channel];
+    const float value = values[channel];
     bias[channel] = adds ? bias[channel] + value : bias[channel] * value;
     if (!std::isfinite(bias[channel])) return false;
     if (!adds) largest = std::max(largest, std::abs(factors[channel] *= value));
@@ -74,6 +77,61 @@ bool FoldIntoWeights(const Dataflow& dataflow, const Operation& consumer,
   layer.bias = std::move(bias);
   layer.factors = std::move(factors);
   return true;
+}
+
+// Folds `stage`, of `consumer`, into the weights and the bias of `layer`.
+bool FoldIntoWeights(const Dataflow& dataflow, const Operation& consumer,
+                     const Stage& stage, Layer& layer) {
+  const bool adds = stage.kind == Stage::Kind::kAdd;
+  if (!adds && stage.kind != Stage::Kind::kMultiply) return false;
+  const auto values = PerChannelOf(layer, dataflow, consumer, stage);
+  return values && FoldValues(*values, adds, layer);
+}
+
+// Makes `stage`, of `consumer`, the gains of an int8 layer: the scales that the
+// next layer wants for its channels.
+bool TakeAsGains(const Dataflow& dataflow, const Operation& consumer,
+                 const Stage& stage, Operation& operation) {
+  auto* layer = operation.As<Layer>();
+  if (layer == nullptr || !operation.inputs.front().quantization ||
+      layer->weight.is_grouped() || stage.kind != Stage::Kind::kMultiply) {
+    return false;
+  }
+  auto gains = PerChannelOf(*layer, dataflow, consumer, stage);
+  if (!gains || !absl::c_all_of(*gains, [](float gain) {
+        return gain > 1 / kLargestFactor && gain < kLargestFactor;
+      })) {
+    return false;
+  }
+  layer->gains = *std::move(gains);
+  return true;
+}
+
+// A layer without gains finishes in registers. They can go in front of a clamp
+// whose bounds are zero, or lie beyond what the result is rounded to anyway.
+void MoveGainsIntoWeights(Operation& operation) {
+  auto* layer = operation.As<Layer>();
+  if (layer == nullptr || layer->gains.empty() || !operation.quantization ||
+      operation.stages.size() != 1 ||
+      operation.stages.front().kind != Stage::Kind::kActivation) {
+    return;
+  }
+  kernels::Activation& clamp = operation.stages.front().activation;
+  const kernels::Quantization& rounding = *operation.quantization;
+  const float steps = std::ranges::min(layer->gains) * rounding.inverse();
+  const auto level = [&](float bound) {
+    return std::nearbyint(bound * steps) +
+           static_cast<float>(rounding.zero_point);
+  };
+  if (clamp.kind != kernels::Activation::Kind::kClamp || clamp.min > 0 ||
+      clamp.max <= 0 || level(clamp.max) < static_cast<float>(rounding.max) ||
+      (clamp.min < 0 && level(clamp.min) > static_cast<float>(rounding.min)) ||
+      !FoldValues(layer->gains, /*adds=*/false, *layer)) {
+    return;
+  }
+  layer->gains.clear();
+  const kernels::Activation none;
+  clamp = {.min = clamp.min < 0 ? none.min : 0};
 }
 
 // True if the kernel of `operation` can go on to apply `stage`, of `consumer`,
@@ -136,8 +194,10 @@ std::optional<Join> Joined(const Dataflow& dataflow, const Usage& usage,
       producer->stages.empty() ? nullptr : &producer->stages.back();
   auto* layer = joined.As<Layer>();
   for (Stage stage : consumer.stages) {
-    if (layer != nullptr && last == nullptr &&
-        FoldIntoWeights(dataflow, consumer, stage, *layer)) {
+    if (layer != nullptr && !layer->gains.empty()) return std::nullopt;
+    if (layer != nullptr &&
+        (last == nullptr ? FoldIntoWeights(dataflow, consumer, stage, *layer)
+                         : TakeAsGains(dataflow, consumer, stage, joined))) {
       continue;
     }
     if (!CanAppend(joined, last, consumer, stage)) return std::nullopt;
@@ -221,6 +281,7 @@ void FuseElementwise(Dataflow& dataflow) {
     producer.what = Copy();  // Frees a layer's bias.
   }
   RemoveDeadOperations(dataflow);
+  absl::c_for_each(dataflow.operations, MoveGainsIntoWeights);
 }
 
 void FuseGates(Dataflow& dataflow) {

@@ -67,6 +67,10 @@ class LayerLowering {
         activation_ = stage.activation;
       }
     }
+    if (!layer_.gains.empty()) {
+      gains_ = std::make_shared<std::vector<float>>(layer_.gains);
+      gains_->resize(gains_->size() + kernels::kSpareColumns);
+    }
   }
 
   absl::Status Run() {
@@ -123,7 +127,8 @@ class LayerLowering {
             .residual =
                 residual_ ? RowsOf<kernels::InputRows>(*residual_, result_axis_)
                           : kernels::InputRows(),
-            .activation = activation_};
+            .activation = activation_,
+            .gains = gains_ ? gains_->data() : nullptr};
   }
 
   bool TryOwnKernel(Arithmetic arithmetic) {
@@ -172,7 +177,7 @@ class LayerLowering {
         Describe(std::string(kernels::AlgorithmName(convolution->algorithm())),
                  arithmetic);
     builder_.Emit(std::move(step), inputs, {output},
-                  [=, convolution = std::move(convolution),
+                  [=, convolution = std::move(convolution), gains = gains_,
                    result = inputs.size()](void* const* data) {
                     kernels::Images from = images;
                     kernels::Epilogue to = epilogue;
@@ -261,7 +266,8 @@ class LayerLowering {
     const size_t scratch_bytes = kernel.scratch_bytes;
     builder_.Emit(
         std::move(step), inputs, outputs,
-        [=, kernel = std::move(kernel), rows = result_.count() / channels,
+        [=, kernel = std::move(kernel), gains = gains_,
+         rows = result_.count() / channels,
          source_step = source_.format().quantization.step(),
          result = inputs.size(),
          sums = inputs.size() + outputs.size() - 1](void* const* data) {
@@ -294,6 +300,8 @@ class LayerLowering {
   const AxisOrder result_order_;
   std::optional<Place> residual_;
   kernels::Activation activation_;
+  // An epilogue points to these, so its step keeps them alive.
+  std::shared_ptr<std::vector<float>> gains_;
 };
 
 }  // namespace

@@ -106,6 +106,37 @@ TEST(Int8Test, LayersFuseResidualActivationAndRequantization) {
   }
 }
 
+TEST(Int8Test, AScaleForEachChannelJoinsTheLayerBeforeIt) {
+  for (const auto& [weight, call] :
+       {std::pair("40,40,1,1", "conv2d(%x, %w, %b)"),
+        std::pair("40,40,3,3", "conv2d(%x, %w, %b, padding=1)"),
+        std::pair("40,1,3,3", "conv2d(%x, %w, %b, padding=1, groups=40)"),
+        std::pair("40,10,3,3", "conv2d(%x, %w, %b, padding=1, groups=4)")}) {
+    for (const char* activation :
+         {"silu(%y)", "relu(%y)", "hardtanh(%y, -0.05, 0.3)",
+          "hardtanh(%y, 0, 600)", "add(%y, %x)"}) {
+      const Plan plan = ExpectWithinOneStep(absl::Substitute(
+          R"(graph(%q: u8[2,40,9,7]) {
+        %integers: i8[$0] = get_attr "narrow"
+        %scales: f32[40] = get_attr "scales"
+        %b: f32[40] = get_attr "b"
+        %gains: f32[40,1,1] = get_attr "variance"
+        %w = quantized_decomposed.dequantize_per_channel(%integers, %scales, None, 0, -128, 127, i8)
+        %x = quantized_decomposed.dequantize_per_tensor(%q, $3)
+        %y = aten.$1
+        %z = aten.$2
+        %scaled = aten.mul.Tensor(%z, %gains)
+        %result = quantized_decomposed.quantize_per_tensor(%scaled, $4)
+        return %result
+      })",
+          weight, call, activation, Parameters(0.02, 117),
+          Parameters(0.02, 29)));
+      EXPECT_EQ(Kernels(plan).size(), 1) << plan.ToString();
+      EXPECT_EQ(IntegerSteps(plan), 1) << plan.ToString();
+    }
+  }
+}
+
 // Pairs of products of 255 and 127 overflow 16 bits.
 TEST(Int8Test, ExtremeValuesDoNotSaturate) {
   for (const auto& [weight, call] :
