@@ -140,6 +140,32 @@ absl::StatusOr<Values> InputsFrom(const Model& model,
   return CheckInputs(model, *graph, *std::move(bound));
 }
 
+constexpr char kLabelsKey[] = "labels";
+
+// None if there are none.
+c10::IValue LabelsIn(const c10::IValue& saved) {
+  for (const NamedValue& item : NamedItems(saved)) {
+    if (item.name == kLabelsKey) return item.value;
+  }
+  return {};
+}
+
+// The inputs in `saved`, which is the content of `path` and may hold labels.
+absl::StatusOr<Values> InputsBesideLabels(const Model& model, c10::IValue saved,
+                                          const std::string& path) {
+  ABSL_ASSIGN_OR_RETURN(const Graph* graph, model.FindMethod(""));
+  absl::StatusOr<Values> inputs = CatchExceptions([&] {
+    if (!LabelsIn(saved).isNone() && !InputNamed(graph->inputs(), kLabelsKey)) {
+      const c10::impl::GenericDict rest = saved.toGenericDict().copy();
+      rest.erase(rest.find(kLabelsKey));
+      saved = rest;
+    }
+    return InputsFrom(model, saved);
+  });
+  ABSL_RETURN_IF_ERROR(InContext(path, inputs.status()));
+  return inputs;
+}
+
 // "'a', 'b', 'c' and 7 more", without the folder.
 std::string NamesIn(const fs::path& folder,
                     const std::vector<std::string>& paths) {
@@ -190,8 +216,13 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model,
                                       const std::string& path) {
   std::error_code ignored;
   if (fs::is_fifo(path, ignored)) {  // It can be read only once.
-    ABSL_ASSIGN_OR_RETURN(Values inputs, ReadInputs(model, path));
-    return FromMemory({std::move(inputs)});
+    ABSL_ASSIGN_OR_RETURN(const c10::IValue saved, ReadTensorTree(path));
+    ABSL_ASSIGN_OR_RETURN(Values inputs,
+                          InputsBesideLabels(model, saved, path));
+    Dataset data = FromMemory({std::move(inputs)});
+    data.labels_ = [labels = LabelsIn(saved)](size_t) { return labels; };
+    data.names_ = {path};
+    return data;
   }
   std::vector<std::string> files = {path};
   if (fs::is_directory(path, ignored)) {
@@ -199,13 +230,46 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model,
   } else {
     ABSL_RETURN_IF_ERROR(MapFile(path).status());
   }
-  const size_t size = files.size();
-  return Dataset(size,
-                 [&model, files = std::move(files)](
-                     size_t index) -> absl::StatusOr<Values> {
-                   if (index >= files.size()) return NoSuchCall(index);
-                   return ReadInputs(model, files[index]);
-                 });
+  Dataset data(
+      files.size(),
+      [&model, files](size_t index) -> absl::StatusOr<Values> {
+        if (index >= files.size()) return NoSuchCall(index);
+        ABSL_ASSIGN_OR_RETURN(const c10::IValue saved,
+                              ReadTensorTree(files[index]));
+        return InputsBesideLabels(model, saved, files[index]);
+      },
+      [files](size_t index) -> absl::StatusOr<c10::IValue> {
+        ABSL_ASSIGN_OR_RETURN(const c10::IValue saved,
+                              ReadTensorTree(files[index]));
+        return LabelsIn(saved);
+      });
+  data.names_ = std::move(files);
+  return data;
+}
+
+Dataset Dataset::Subset(const std::vector<size_t>& indices) const {
+  const auto whole = std::make_shared<const Dataset>(*this);
+  Dataset part(
+      indices.size(),
+      [whole, indices](size_t index) -> absl::StatusOr<Values> {
+        if (index >= indices.size()) return NoSuchCall(index);
+        return whole->Read(indices[index]);
+      },
+      [whole, indices](size_t index) {
+        return whole->ReadLabels(indices[index]);
+      });
+  for (const size_t index : indices) part.names_.push_back(NameOf(index));
+  return part;
+}
+
+absl::StatusOr<c10::IValue> Dataset::ReadLabels(size_t index) const {
+  if (index >= size_) return NoSuchCall(index);
+  return labels_ ? labels_(index) : c10::IValue();
+}
+
+std::string Dataset::NameOf(size_t index) const {
+  return index < names_.size() ? names_[index]
+                               : absl::StrCat("call ", index + 1);
 }
 
 Dataset Dataset::FromMemory(std::vector<Values> calls) {
