@@ -22,16 +22,37 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "metric",
+    srcs = ["metric.cc"],
+    hdrs = ["metric.h"],
+    deps = [
+        "//model",
+        "//model:dataset",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
     name = "output_error",
-    srcs = ["output_error.cc"],
+    srcs = [
+        "output_error.cc",
+        "output_roles.cc",
+        "output_roles.h",
+        "row_metrics.cc",
+        "row_metrics.h",
+    ],
     hdrs = ["output_error.h"],
     implementation_deps = [
         ":random_state",
         "//ir:status",
         "//model:exceptions",
+        "//model/pt2",
+        "//ops:quantization",
+        "//ops:weighted_layer",
     ],
     deps = [
         ":error_metrics",
+        ":metric",
         "//model",
         "//model:dataset",
         "//runtime:interpreter",
@@ -80,7 +101,10 @@ graft_cc_library(
 
 graft_cc_library(
     name = "comparison",
-    srcs = ["comparison.cc"],
+    srcs = [
+        "causes.cc",
+        "comparison.cc",
+    ],
     hdrs = ["comparison.h"],
     implementation_deps = [
         "//ir:status",

@@ -58,20 +58,21 @@ absl::Status RoundFactors(const Names& layers, Graph& graph) {
 
 absl::StatusOr<OutputError> MeasureEngine(const Model& reference,
                                           const Model& other,
-                                          const Dataset& inputs) {
+                                          const Dataset& inputs,
+                                          const std::optional<Metric>& metric) {
   ABSL_ASSIGN_OR_RETURN(const Model first, ForInference(reference));
   ABSL_ASSIGN_OR_RETURN(const Model second, other.Clone());
   ABSL_ASSIGN_OR_RETURN(const Interpreter oracle, Interpreter::Create(first));
   ABSL_ASSIGN_OR_RETURN(const Engine engine,
                         Engine::Create(second, {.precision = kBfloat16}));
-  OutputErrorAccumulator error;
+  OutputErrorAccumulator error(first, metric);
   for (size_t i = 0; i < inputs.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(Values call, inputs.Read(i));
     const RandomState random;
     ABSL_ASSIGN_OR_RETURN(const Values expected, oracle.Run(DeepCopy(call)));
     random.Restore();
     ABSL_ASSIGN_OR_RETURN(const Values actual, engine.Run(std::move(call)));
-    ABSL_RETURN_IF_ERROR(error.AddWhatMatches(expected, actual));
+    ABSL_RETURN_IF_ERROR(error.AddWhatMatches(expected, actual, inputs, i));
   }
   return error.error();
 }
@@ -114,8 +115,12 @@ absl::StatusOr<Comparison> CompareInBfloat16(const Model& reference,
       layer.layer.precision = Layer::Precision::kBfloat16;
     }
   }
-  ABSL_ASSIGN_OR_RETURN(comparison.output,
-                        MeasureEngine(reference, model, inputs));
+  // A callback cannot be given the engine, so its scores are the simulation's.
+  const std::optional<MetricResult> simulated_metric = comparison.output.metric;
+  ABSL_ASSIGN_OR_RETURN(
+      comparison.output,
+      MeasureEngine(reference, model, inputs, options.metric));
+  if (!comparison.output.metric) comparison.output.metric = simulated_metric;
   if (timed) AddCosts(plan, comparison);
   return comparison;
 }

@@ -106,6 +106,16 @@ int64_t CountOutside(const float* values, int64_t size, float low, float high) {
   return count;
 }
 
+// What clipping to `grid` takes off the values, squared and summed.
+double SquaredExcess(const float* values, int64_t size, const Grid& grid) {
+  double sum = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    const double excess = std::max(grid.low - values[i], values[i] - grid.high);
+    if (excess > 0 && std::isfinite(excess)) sum += excess * excess;
+  }
+  return sum;
+}
+
 class RoundingAccumulator {
  public:
   absl::Status Add(const at::Tensor& tensor, const Grid& grid) {
@@ -113,26 +123,37 @@ class RoundingAccumulator {
     at::Tensor floats = tensor.to(at::kFloat).resolve_neg();
     if (!floats.is_non_overlapping_and_dense()) floats = floats.contiguous();
     elements_ += floats.numel();
-    clipped_ += CountOutside(floats.const_data_ptr<float>(), floats.numel(),
-                             static_cast<float>(grid.low - (grid.step / 2)),
-                             static_cast<float>(grid.high + (grid.step / 2)));
+    const int64_t clipped =
+        CountOutside(floats.const_data_ptr<float>(), floats.numel(),
+                     static_cast<float>(grid.low - (grid.step / 2)),
+                     static_cast<float>(grid.high + (grid.step / 2)));
+    clipped_ += clipped;
+    if (clipped > 0) {
+      clipping_noise_ +=
+          SquaredExcess(floats.const_data_ptr<float>(), floats.numel(), grid);
+    }
     return values_.Add(floats);
   }
 
   RoundedTensor Finish(bool is_input) const {
+    const double noise =
+        clipping_noise_ + (static_cast<double>(elements_ - clipped_) *
+                           grid_.step * grid_.step / 12);
     return {
         .is_input = is_input,
         .low = grid_.low,
         .high = grid_.high,
         .clipped_share = static_cast<double>(clipped_) /
                          static_cast<double>(std::max<int64_t>(elements_, 1)),
-        .values = values_.distribution()};
+        .values = values_.distribution(),
+        .clipping_noise_share = noise > 0 ? clipping_noise_ / noise : 0};
   }
 
  private:
   Grid grid_ = {};
   int64_t elements_ = 0;
   int64_t clipped_ = 0;
+  double clipping_noise_ = 0;
   DistributionAccumulator values_;
 };
 
@@ -172,7 +193,7 @@ class LayerAccumulator {
     return absl::OkStatus();
   }
 
-  absl::Status Finish(Comparison& comparison) {
+  absl::Status Finish(const pairing::Dataflow& other, Comparison& comparison) {
     if (ran_ && !real_) return absl::OkStatus();  // Indices, or a mask.
     // Where the shapes did agree, the rows need not have been the same ones.
     if (resized_) cumulative_.reset();
@@ -199,6 +220,8 @@ class LayerAccumulator {
     }
     for (const auto& [input, rounding] : rounded_) {
       RoundedTensor tensor = rounding.Finish(input != kResult);
+      tensor.from_inputs = tensor.is_input &&
+                           !other.FollowsWeights(*pair_.roundings[input].node);
       // Both sides of a view or a max pooling are rounded alike.
       const bool repeats = tensor.is_input && tensor.clipped_share == 0 &&
                            !layer.rounded.empty() &&
@@ -268,6 +291,7 @@ std::vector<const LayerComparison*> Comparison::WorstFirst() const {
 }
 
 std::vector<std::string> Comparison::LayersToKeepFloat() const {
+  if (Miscalibrated() != nullptr) return {};
   std::vector<const LayerComparison*> quantized = WorstFirst();
   // Layers without weights follow their neighbours into float.
   std::erase_if(quantized, [](const LayerComparison* layer) {
@@ -306,7 +330,7 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& other,
 
   std::vector<LayerAccumulator> layers(pair->layers.begin(),
                                        pair->layers.end());
-  OutputErrorAccumulator output;
+  OutputErrorAccumulator output(pair->reference, options.metric);
   for (size_t i = 0; i < inputs.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(Values call, inputs.Read(i));
     ABSL_ASSIGN_OR_RETURN(const pairing::PairedRun::Outputs outputs,
@@ -314,7 +338,7 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& other,
                             return layers[layer.layer].Add(layer);
                           }));
     ABSL_RETURN_IF_ERROR(
-        output.AddWhatMatches(outputs.reference, outputs.other));
+        output.AddWhatMatches(outputs.reference, outputs.other, inputs, i));
     if (options.progress) options.progress(i + 1, inputs.size());
   }
 
@@ -322,7 +346,11 @@ absl::StatusOr<Comparison> Compare(const Model& reference, const Model& other,
                            .output = output.error(),
                            .unmatched = pair->unmatched};
   for (LayerAccumulator& layer : layers) {
-    ABSL_RETURN_IF_ERROR(layer.Finish(comparison));
+    ABSL_RETURN_IF_ERROR(layer.Finish(*pair->other_flow, comparison));
+  }
+  if (options.metric) {
+    ABSL_RETURN_IF_ERROR(FinishMetric(*options.metric, reference, other, inputs,
+                                      comparison.output));
   }
   return comparison;
 }

@@ -5,6 +5,7 @@
 #define GRAFT_NUMERIC_SUITE_COMPARISON_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -30,6 +31,10 @@ struct RoundedTensor {
   // Of the elements, those that lie more than half a step outside.
   double clipped_share = 0;
   Distribution values = {};  // Before rounding.
+  // Of the noise of its rounding, the share that those elements make.
+  double clipping_noise_share = 0;
+  // No layer with a weight lies between the model's inputs and this tensor.
+  bool from_inputs = false;
 };
 
 struct LayerComparison {
@@ -37,11 +42,25 @@ struct LayerComparison {
     std::string name;
     ErrorMetrics error;
   };
+  // Where most of a layer's local error comes from.
+  enum class Cause : uint8_t {
+    kNone,  // It adds next to no error, or that was not measured.
+    kNotFinite,
+    // It reads the model's inputs, which lie far outside their calibrated
+    // range, or fill a small part of it.
+    kCalibration,
+    kClipping,     // Values beyond the calibrated range.
+    kActivations,  // The steps between the integers that stand for them.
+    kWeights,
+  };
 
   // That of its worst weight.
   std::optional<ErrorMetrics> weight() const;
   // The one with the highest clipped share; null if there is none.
   const RoundedTensor* most_clipped() const;
+  // The one that makes the cause kCalibration; else null.
+  const RoundedTensor* miscalibrated() const;
+  Cause cause() const;
 
   Layer layer;
   std::vector<Weight> weights = {};
@@ -63,7 +82,11 @@ struct LayerComparison {
 struct Comparison {
   // By rising local SQNR; those that have none come last.
   std::vector<const LayerComparison*> WorstFirst() const;
+  // The first layer that shows the calibration data to have been unlike these
+  // inputs; else null.
+  const LayerComparison* Miscalibrated() const;
   // The few quantized layers that make half of the local noise, worst first.
+  // None if the cure is to calibrate again.
   std::vector<std::string> LayersToKeepFloat() const;
 
   size_t calls = 0;
@@ -77,6 +100,9 @@ struct CompareOptions {
   std::function<void(size_t done, size_t total)> progress = {};
   // Which operators fuse into one layer, and which are related.
   const PatternTable* patterns = &PatternTable::Default();
+  // Gives Comparison::output its `metric`. One that cannot be measured is an
+  // error.
+  std::optional<Metric> metric = {};
 };
 
 // Runs frozen copies of both models, in eval mode, on each of `inputs`. Memory

@@ -20,6 +20,9 @@ struct Layer {
     kDynamicInt8,
     kInt8,
     kBfloat16,  // The tuned engine rounds both factors.
+    // Weights with a scale for each group of neighbours.
+    kGroupedInt8,
+    kGroupedInt4,
   };
 
   // In the float model: "layer1.0.conv1". `graft quantize` knows it too.

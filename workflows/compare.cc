@@ -39,7 +39,8 @@ absl::StatusOr<CompareReport> CompareLayers(const Model& reference,
 
   const CompareOptions options = {
       .progress = ProgressOf(job.progress, "comparing"),
-      .patterns = job.patterns};
+      .patterns = job.patterns,
+      .metric = job.metric};
   const bool in_bfloat16 = job.precision == EnginePrecision::kBfloat16;
   ABSL_ASSIGN_OR_RETURN(
       report.comparison,
@@ -75,7 +76,8 @@ absl::StatusOr<CompareReport> CompareWithLogFiles(const Model& reference,
   ABSL_ASSIGN_OR_RETURN(
       report.comparison,
       CompareWithLogged(model, inputs, logged,
-                        {.progress = ProgressOf(job.progress, "comparing")}));
+                        {.progress = ProgressOf(job.progress, "comparing"),
+                         .metric = job.metric}));
   return report;
 }
 

@@ -27,6 +27,8 @@ struct CompareJob {
   // The table that the other model was quantized with.
   const PatternTable* patterns = &PatternTable::Default();
   Progress progress = {};
+  // Gives the comparison's output its `metric`.
+  std::optional<Metric> metric = {};
 };
 
 struct CompareReport {
@@ -51,7 +53,7 @@ absl::StatusOr<CompareReport> CompareLayers(const Model& reference,
                                             const CompareJob& job = {});
 
 // The same against the tensor files at `logs`, one for each call. Only the
-// job's inputs and progress count.
+// job's inputs, progress and metric count.
 absl::StatusOr<CompareReport> CompareWithLogFiles(const Model& reference,
                                                   const std::string& logs,
                                                   const CompareJob& job = {});

@@ -123,24 +123,30 @@ struct ProgramOrder {
 class LogComparer {
  public:
   // Two copies of one model, since the runs differ in their state.
-  LogComparer(const Model& plain, const Model& steered)
+  LogComparer(const Model& plain, const Model& steered,
+              const std::optional<Metric>& metric)
       : plain_(plain),
         steered_(steered),
         names_(plain.graph()),
-        effects_(steered.graph()) {}
+        effects_(steered.graph()),
+        output_(plain, metric) {}
 
   absl::StatusOr<Comparison> Run(const Dataset& inputs, const LoggedCalls& log,
                                  const CompareOptions& options) && {
     ABSL_ASSIGN_OR_RETURN(plain_run_, Interpreter::Create(plain_));
     ABSL_ASSIGN_OR_RETURN(steered_run_, Interpreter::Create(steered_));
     for (size_t call = 0; call < inputs.size(); ++call) {
-      ABSL_ASSIGN_OR_RETURN(const Values given, inputs.Read(call));
       ABSL_ASSIGN_OR_RETURN(const std::vector<NamedValue> tensors, log(call));
-      ABSL_RETURN_IF_ERROR(
-          InContext(absl::StrCat("call ", call), AddCall(given, tensors)));
+      ABSL_RETURN_IF_ERROR(InContext(absl::StrCat("call ", call),
+                                     AddCall(inputs, call, tensors)));
       if (options.progress) options.progress(call + 1, inputs.size());
     }
-    return Finish(inputs.size());
+    ABSL_ASSIGN_OR_RETURN(Comparison comparison, Finish(inputs.size()));
+    if (options.metric) {
+      ABSL_RETURN_IF_ERROR(FinishMetric(*options.metric, plain_, steered_,
+                                        inputs, comparison.output));
+    }
+    return comparison;
   }
 
  private:
@@ -211,8 +217,9 @@ class LogComparer {
     return paired;
   }
 
-  absl::Status AddCall(const Values& inputs,
+  absl::Status AddCall(const Dataset& data, size_t call,
                        absl::Span<const NamedValue> tensors) {
+    ABSL_ASSIGN_OR_RETURN(const Values inputs, data.Read(call));
     ABSL_ASSIGN_OR_RETURN(const std::vector<Entry> entries, Resolve(tensors));
     Tensors local;
     for (const Entry& entry : entries) {
@@ -239,7 +246,7 @@ class LogComparer {
       ABSL_RETURN_IF_ERROR(AddLayer(*plain_.graph().FindValue(name), tensor,
                                     cumulative, local.at(name)));
     }
-    return output_.AddWhatMatches(expected, actual);
+    return output_.AddWhatMatches(expected, actual, data, call);
   }
 
   absl::Status AddLayer(const Value& value, const at::Tensor& logged,
@@ -385,11 +392,17 @@ absl::StatusOr<Comparison> CompareWithLogged(const Model& model,
     return absl::InvalidArgumentError("there are no inputs to compare on");
   }
   if (!logged) return absl::InvalidArgumentError("there is no log to compare");
+  if (options.metric && options.metric->kind == Metric::Kind::kCustom) {
+    return absl::InvalidArgumentError(
+        "a custom metric scores a model, and logged tensors are none");
+  }
   ABSL_RETURN_IF_ERROR(model.FindMethod("").status());
   ABSL_ASSIGN_OR_RETURN(const Model plain, model.Clone());
   ABSL_ASSIGN_OR_RETURN(const Model steered, model.Clone());
-  return CatchExceptions(
-      [&] { return LogComparer(plain, steered).Run(inputs, logged, options); });
+  return CatchExceptions([&] {
+    return LogComparer(plain, steered, options.metric)
+        .Run(inputs, logged, options);
+  });
 }
 
 }  // namespace graft

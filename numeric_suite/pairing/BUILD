@@ -9,6 +9,7 @@ graft_cc_library(
     deps = [
         "//ir:effects",
         "//ir:graph",
+        "//ops:groups",
         "//ops:quantization",
         "//ops:stems",
         "//quant_patterns:pattern_table",
@@ -28,12 +29,14 @@ graft_cc_library(
         "//ir:status",
         "//model",
         "//model:constants",
+        "//ops:groups",
         "//ops:quantization",
         "//ops:stems",
         "//quant_patterns:layer_role",
         "//quant_patterns:pattern_table",
         "//runtime:node_call",
         "//third_party:libtorch",
+        "//weights:encoded_weight",
     ],
 )
 

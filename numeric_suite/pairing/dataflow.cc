@@ -19,6 +19,7 @@ Dataflow::Dataflow(const Graph& graph, const PatternTable& patterns)
       effects_(graph),
       data_(graph.value_id_limit()),
       returned_(graph.value_id_limit()),
+      weighted_(graph.value_id_limit()),
       readers_(graph.value_id_limit()),
       weights_(graph.node_id_limit()) {
   for (const Node* node : graph.AllNodes()) {
@@ -36,6 +37,9 @@ Dataflow::Dataflow(const Graph& graph, const PatternTable& patterns)
     }
     for (const Value* result : node->results()) {
       data_[result->id()] = MayHoldTensors(*result);
+      weighted_[result->id()] = !weights(*node).empty() ||
+                                !node->blocks().empty() ||
+                                FollowsWeights(*node);
     }
     // A list or a blank tensor holds data once some is written into it.
     for (const Value* written : EffectsOf(*node).writes) {
@@ -92,6 +96,12 @@ const Node* Dataflow::SoleReader(const Node& call) const {
     }
   }
   return sole;
+}
+
+bool Dataflow::FollowsWeights(const Node& node) const {
+  return absl::c_any_of(node.operands(), [&](const Value* operand) {
+    return weighted_[operand->id()];
+  });
 }
 
 absl::Span<const Node* const> Dataflow::CallsOfLayer(

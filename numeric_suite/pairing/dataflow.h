@@ -40,6 +40,9 @@ class Dataflow {
   // The only call that reads a result of `call`, if nothing else does.
   const Node* SoleReader(const Node& call) const;
 
+  // True if a call with weights leads to what `node` reads.
+  bool FollowsWeights(const Node& node) const;
+
   absl::Span<const Node* const> CallsOfLayer(absl::string_view layer) const;
   const Weights& weights(const Node& call) const { return weights_[call.id()]; }
 
@@ -51,6 +54,7 @@ class Dataflow {
   // By the id of a value, and of a node.
   std::vector<bool> data_;
   std::vector<bool> returned_;
+  std::vector<bool> weighted_;
   std::vector<Nodes> readers_;
   std::vector<Weights> weights_;
   absl::flat_hash_map<std::string, Nodes> by_layer_;

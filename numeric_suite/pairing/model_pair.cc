@@ -121,21 +121,27 @@ const Node* WeightedCall(const Dataflow& flow, const Nodes& nodes) {
              : nullptr;
 }
 
-// Smoothing scales the channels of a linear layer's input before it is rounded,
-// and the weight's columns by the inverse. Returns that multiplication.
+// Smoothing scales the channels of a layer's input before it is rounded, and
+// the weight's columns by the inverse. Returns that multiplication.
 const Node* SmoothingOf(const Node& call) {
   for (const Value* operand : call.operands()) {
     const Node* mul = Dataflow::Origin(operand)->node();
-    if (mul == operand->node() || mul->op() != "aten.mul" ||
-        mul->operands().size() != 2) {
-      continue;
-    }
-    const c10::IValue* scale = AttributeValue(*mul->operands()[1]);
-    if (scale != nullptr && scale->isTensor() && scale->toTensor().dim() == 1) {
-      return mul;
-    }
+    if (mul != operand->node() && ScalesChannels(*mul)) return mul;
   }
   return nullptr;
+}
+
+// `weight`, [out, in / groups, ...], times a factor for each input channel.
+// Undefined if there are not that many.
+at::Tensor Unsmoothed(const at::Tensor& weight, const at::Tensor& factors,
+                      int64_t groups) {
+  if (factors.numel() != weight.size(1) * groups ||
+      weight.size(0) % groups != 0) {
+    return {};
+  }
+  return weight.reshape({groups, weight.size(0) / groups, weight.size(1), -1})
+      .mul(factors.reshape({groups, 1, -1, 1}))
+      .reshape(weight.sizes());
 }
 
 bool DoesAny(const Nodes& nodes, absl::string_view stem) {
@@ -194,6 +200,9 @@ const Node* InputRounding(const Step& step) {
 
 Layer::Precision PrecisionOf(const Step& step, const Weights* weights) {
   using enum Layer::Precision;
+  if (weights != nullptr && weights->grouped_bits > 0) {
+    return weights->grouped_bits == 4 ? kGroupedInt4 : kGroupedInt8;
+  }
   if (weights != nullptr && IsFloatingPoint(weights->stored)) {
     return weights->stored == DType::kFloat16 ? kFloat16 : kFloat;
   }
@@ -291,9 +300,12 @@ class LayerPairer {
     }
     if (const Node* mul = SmoothingOf(y);
         mul != nullptr && !exits_.contains(mul)) {
-      const at::Tensor& scale = AttributeValue(*mul->operands()[1])->toTensor();
-      if (actual.matrices[0].size(-1) == scale.size(0)) {
-        actual.matrices[0] = actual.matrices[0].mul(scale);
+      const std::optional<WeightedLayer> layer = AsWeightedLayer(y);
+      const at::Tensor weight = Unsmoothed(
+          actual.matrices[0], AttributeValue(*mul->operands()[1])->toTensor(),
+          layer ? std::max<int64_t>(layer->groups.value_or(1), 1) : 1);
+      if (weight.defined()) {
+        actual.matrices[0] = weight;
         paired_.insert(mul);
       }
     }

@@ -15,6 +15,9 @@ bool AreRelated(const Node& a, const Node& b, const PatternTable& patterns);
 // rounded, widened, cast or copied.
 bool IsConversion(const Node& node);
 
+// True if `node` multiplies by a constant that varies along one axis at most.
+bool ScalesChannels(const Node& node);
+
 // True if `node` only makes a view.
 bool IsView(const Node& node);
 

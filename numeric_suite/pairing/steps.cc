@@ -54,10 +54,11 @@ bool IsAffine(const Dataflow& flow, const Node& node) {
 
 // A multiplication that belongs to the rounding of the next layer's input.
 bool IsSmoothing(const Node& node) {
-  return node.op() == "aten.mul" && node.arg(1).value() != nullptr &&
-         node.arg(1).value()->type().rank() == 1 &&
-         absl::c_any_of(node.result()->uses(),
-                        [](const Use& use) { return IsQuantize(*use.user); });
+  return ScalesChannels(node) &&
+         absl::c_any_of(node.result()->uses(), [](const Use& use) {
+           return IsConversion(*use.user) && !use.user->Has(Trait::kConverts) &&
+                  (IsQuantize(*use.user) || !IsRounding(*use.user));
+         });
 }
 
 // One of LibTorch's kernels keeps its bias with its weight.

@@ -26,17 +26,20 @@
 #include "graft/model/constants.h"
 #include "graft/model/model.h"
 #include "graft/numeric_suite/pairing/operators.h"
+#include "graft/ops/groups.h"
 #include "graft/ops/quantization.h"
 #include "graft/ops/stems.h"
 #include "graft/quant_patterns/layer_role.h"
 #include "graft/quant_patterns/pattern_table.h"
 #include "graft/runtime/node_call.h"
+#include "graft/weights/encoded_weight.h"
 
 namespace graft::pairing {
 namespace {
 
 // On the get_attr of a weight that DequantizeWeights() has widened.
 constexpr char kStoredKey[] = "stored_dtype";
+constexpr char kGroupedBitsKey[] = "grouped_bits";
 constexpr int64_t kLikenessSamples = 4096;
 constexpr int64_t kPrunedSamples = 32;
 
@@ -89,6 +92,46 @@ void Collect(const Value& value, Weights& weights) {
       stored != node.metadata().end()) {
     weights.stored = DTypeFromName(stored->second).value_or(weights.stored);
   }
+  if (const auto bits = node.metadata().find(kGroupedBitsKey);
+      bits != node.metadata().end()) {
+    weights.grouped_bits = bits->second == "4" ? 4 : 8;
+  }
+}
+
+void DecodeGroupedWeights(Graph& graph) {
+  const Effects effects(graph);
+  std::vector<std::pair<Node*, EncodedWeight>> found;
+  for (Node* node : graph.AllNodes()) {
+    if (!AsGroupedMatrix(*node) || effects.IsWritten(*node->result())) continue;
+    // Only the last call of each spelling.
+    if (absl::c_all_of(node->result()->uses(), [](const Use& use) {
+          return AsGroupedMatrix(*use.user).has_value();
+        })) {
+      continue;
+    }
+    std::optional<EncodedWeight> weight =
+        ReadEncodedWeight(*node, [&](const Argument& argument) {
+          return ConstantTensor(argument, effects);
+        });
+    if (weight) found.emplace_back(node, *std::move(weight));
+  }
+  for (const auto& [node, weight] : found) {
+    Value* constant = Builder(node).Constant(node->result()->name(),
+                                             MakePayload(weight.ToFloat()));
+    Node::Metadata& notes = constant->node()->metadata();
+    notes[kStoredKey] = DTypeName(DType::kInt8);
+    notes[kGroupedBitsKey] =
+        weight.encoding == GroupedEncoding(4, weight.encoding.group_size) ? "4"
+                                                                          : "8";
+    graph.ReplaceUses(node->result(), constant);
+  }
+  if (!found.empty()) EliminateDeadCode(graph);
+}
+
+bool WidensHalves(const c10::IValue& from, const c10::IValue& to) {
+  return from.isTensor() && to.isTensor() &&
+         from.toTensor().is_floating_point() &&
+         from.toTensor().element_size() < to.toTensor().element_size();
 }
 
 bool HaveOneShape(const Weights& a, const Weights& b) {
@@ -122,6 +165,7 @@ absl::Status DequantizeWeights(Model& model) {
     std::optional<DType> stored;  // Set from the dequantize onwards.
   };
   Graph& graph = model.graph();
+  DecodeGroupedWeights(graph);
   const Effects effects(graph);
   absl::flat_hash_map<const Value*, Known> known;
   std::vector<Value*> widened;
@@ -156,6 +200,8 @@ absl::Status DequantizeWeights(Model& model) {
       stored = TypeOf(operands[0]).dtype;
     } else if (IsRounding(*node)) {
       stored = DType::kInt8;
+    } else if (!stored && WidensHalves(operands[0], results[0])) {
+      stored = TypeOf(operands[0]).dtype;
     }
     known[result] = {.value = std::move(results[0]), .stored = stored};
     if (stored) widened.push_back(result);

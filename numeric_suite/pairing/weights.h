@@ -24,6 +24,7 @@ struct Weights {
   std::vector<at::Tensor> matrices = {};
   // How the model stores them.
   DType stored = DType::kFloat32;
+  int grouped_bits = 0;  // 4 or 8, if they have a scale for each group.
 };
 
 // Replaces each dequantized weight of the main method by its value, so that it

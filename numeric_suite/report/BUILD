@@ -13,10 +13,12 @@ graft_embed(
 graft_cc_library(
     name = "report",
     srcs = [
+        "diagnosis.cc",
         "fix_command.cc",
         "report.cc",
     ],
     hdrs = [
+        "diagnosis.h",
         "fix_command.h",
         "report.h",
     ],

@@ -6,6 +6,7 @@ const report = JSON.parse(byId("data").textContent);
 const layers = [...report.layers].sort((a, b) => a.depth - b.depth);
 const kept = new Set(report.keep_float);
 const IDENTICAL_DB = 300;
+const CHART_REACH_DB = 40;  // Above the lower quartile.
 const SVG_TAGS = new Set(["svg", "path", "circle", "rect", "line", "text", "title"]);
 let selected = report.layers[0];
 
@@ -33,6 +34,36 @@ const percent = orDash((share) =>
 const milliseconds = orDash((time) => time.toFixed(3));
 const baseName = (path) => path.split("/").pop();
 
+// An output has only the figures that mean something for it.
+const OUTPUT_FIGURES = [
+  {key: "top1_agreement", title: "Same top class", format: percent},
+  {key: "kl_divergence", title: "KL divergence", format: short},
+  {key: "mean_cosine", title: "Mean cosine", format: orDash((cosine) => cosine.toFixed(5))},
+];
+const outputs = report.outputs.filter((output) => output.kind !== "other");
+const figures = OUTPUT_FIGURES.filter(({key}) =>
+  outputs.some((output) => (output[key] ?? null) !== null));
+
+function drawOutputs() {
+  byId("outputs").hidden = outputs.length < 2;
+  const row = (tag, name, kind, ...numbers) => element("tr", {},
+    element(tag, {}, name), element(tag, {}, kind),
+    ...numbers.map((text) => element(tag, {class: "number"}, text)));
+  byId("output-rows").append(
+    row("th", "Output", "Holds", "dB", ...figures.map(({title}) => title)));
+  for (const output of outputs) {
+    byId("output-rows").append(row("td", output.name, output.kind, decibels(output.sqnr_db),
+      ...figures.map(({key, format}) => format(output[key]))));
+  }
+}
+
+function drawDiagnosis() {
+  if (report.diagnosis === null) return;
+  byId("diagnosis").hidden = false;
+  byId("finding").append(report.diagnosis.finding);
+  byId("cure").append(report.diagnosis.cure);
+}
+
 function drawSummary() {
   document.title = `${baseName(report.other)} against ${baseName(report.float)}`;
   byId("title").append(document.title);
@@ -40,7 +71,9 @@ function drawSummary() {
   const quantized = layers.filter((layer) => layer.precision !== "float");
   const facts = [
     ["Output SQNR", report.output_note ?? (exact ? "exact" : `${decibels(report.output_sqnr_db)} dB`)],
-    ["Same top class", percent(report.top1_agreement)],
+    ...(outputs.length === 1 ? figures : [])
+      .map(({key, title, format}) => [title, format(outputs[0][key])]),
+    ...(report.metric_text ? [["Reached", report.metric_text]] : []),
     ["Quantized layers", `${quantized.length} of ${layers.length}`],
     ["Not paired", report.unmatched.length],
     ["Calls", report.calls],
@@ -53,12 +86,13 @@ function drawSummary() {
 function drawDepth() {
   const [width, height, left, top, bottom] = [byId("depth").clientWidth, 190, 32, 10, 20];
   const series = ["weight", "cumulative", "local"];
-  // Exact layers sit on the top edge, so that they do not flatten the rest.
-  const values = layers
+  // A layer that is exact, or all but, sits on the top edge, so that it does not flatten the rest.
+  const measured = layers
     .flatMap((layer) => series.map((name) => layer[`${name}_sqnr_db`]))
-    .filter((db) => db !== null && Math.abs(db) < IDENTICAL_DB);
-  const lowest = values.reduce((a, b) => Math.min(a, b), values[0] ?? 0);
-  const highest = values.reduce((a, b) => Math.max(a, b), lowest);
+    .filter((db) => db !== null && Math.abs(db) < IDENTICAL_DB)
+    .sort((a, b) => a - b);
+  const values = measured.filter((db) => db <= measured[measured.length >> 2] + CHART_REACH_DB);
+  const [lowest, highest] = [values[0] ?? 0, values.at(-1) ?? 0];
   const tick = 10 * Math.max(1, Math.ceil((highest - lowest) / 70));
   const [low, high] = [Math.floor(lowest / tick) * tick, (Math.floor(highest / tick) + 1) * tick];
   const step = (width - left) / Math.max(layers.length, 1);
@@ -220,6 +254,7 @@ const COLUMNS = [
   {title: "Local", key: "local_sqnr_db", class: "number", format: decibels},
   {title: "Cumulative", key: "cumulative_sqnr_db", class: "number", format: decibels},
   {title: "Clipped", key: "clipped_share", class: "number", format: percent, descending: true},
+  {title: "Cause", key: "cause", format: orDash(String)},
   {title: "Output", draw: (layer) => histogram(layer.float_values, layer.other_values, 90, 22)},
   {title: "ms", key: "milliseconds", class: "number", format: milliseconds, descending: true},
   {title: "Kernel", key: "kernel", class: "kernel", format: orDash(String)},
@@ -268,6 +303,8 @@ function drawUnmatched() {
 }
 
 drawSummary();
+drawDiagnosis();
+drawOutputs();
 drawTable();
 drawUnmatched();
 drawCommand();

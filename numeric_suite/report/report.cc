@@ -1,5 +1,6 @@
 #include "graft/numeric_suite/report/report.h"
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <optional>
@@ -74,6 +75,7 @@ Json ToJson(const LayerComparison& layer, ptrdiff_t depth) {
   const RoundedTensor* clipped = layer.most_clipped();
   json["clipped_share"] =
       clipped == nullptr ? Json() : Json(clipped->clipped_share);
+  json["cause"] = TextOrNull(std::string(CauseName(layer.cause())));
   json["milliseconds"] = Number(layer.milliseconds);
   json["kernel"] = TextOrNull(layer.kernel);
   json["note"] = TextOrNull(layer.note);
@@ -92,7 +94,43 @@ Json ToJson(const LayerComparison& layer, ptrdiff_t depth) {
   return json;
 }
 
+Json OutputToJson(const OutputError& output, size_t index) {
+  // In the order of OutputRole::Kind.
+  constexpr auto kKinds = std::to_array<const char*>(
+      {"other", "integers", "numbers", "embedding", "scores", "probabilities"});
+  Json json;
+  AddError("",
+           absl::c_linear_search(output.mismatched, index)
+               ? std::nullopt
+               : std::optional(output.outputs[index]),
+           json);
+  if (index >= output.figures.size()) return json;
+  const OutputFigures& figures = output.figures[index];
+  json["name"] = figures.role.name;
+  json["kind"] = kKinds[static_cast<size_t>(figures.role.kind)];
+  json["top1_agreement"] = Number(figures.top1_agreement);
+  json["kl_divergence"] = Number(figures.kl_divergence);
+  json["mean_cosine"] = Number(figures.mean_cosine);
+  return json;
+}
+
+Json ToJson(const std::optional<Diagnosis>& diagnosis) {
+  if (!diagnosis) return {};
+  return {{"cause", std::string(CauseName(diagnosis->cause))},
+          {"layer", diagnosis->layer},
+          {"finding", diagnosis->finding},
+          {"cure", diagnosis->cure}};
+}
+
 }  // namespace
+
+void AddMetric(const MetricResult& result, Json& json) {
+  json["metric"] = std::string(Metric{result.kind}.name());
+  json["reached"] = Number(result.reached);
+  if (!result.reference_score) return;
+  json["float_score"] = Number(result.reference_score);
+  json["other_score"] = Number(result.other_score);
+}
 
 absl::string_view PrecisionName(Layer::Precision precision) {
   switch (precision) {
@@ -106,6 +144,10 @@ absl::string_view PrecisionName(Layer::Precision precision) {
       return "dynamic int8";
     case Layer::Precision::kBfloat16:
       return "bf16";
+    case Layer::Precision::kGroupedInt8:
+      return "grouped int8";
+    case Layer::Precision::kGroupedInt4:
+      return "grouped int4";
     case Layer::Precision::kInt8:
       break;
   }
@@ -126,12 +168,10 @@ Json ComparisonToJson(const Comparison& comparison,
   json["top1_agreement"] = Number(output.top1_agreement);
   json["outputs"] = Json::array();
   for (size_t i = 0; i < output.outputs.size(); ++i) {
-    AddError("",
-             absl::c_linear_search(output.mismatched, i)
-                 ? std::nullopt
-                 : std::optional(output.outputs[i]),
-             json["outputs"].emplace_back());
+    json["outputs"].push_back(OutputToJson(output, i));
   }
+  if (output.metric) AddMetric(*output.metric, json);
+  json["diagnosis"] = ToJson(Diagnosis::Of(comparison));
   json["layers"] = Json::array();
   for (const LayerComparison* layer : comparison.WorstFirst()) {
     json["layers"].push_back(ToJson(*layer, layer - comparison.layers.data()));
@@ -154,6 +194,9 @@ Json ComparisonToJson(const Comparison& comparison,
 std::string ComparisonToHtml(const Comparison& comparison,
                              const ComparedFiles& files) {
   Json json = ComparisonToJson(comparison, files);
+  if (comparison.output.metric) {
+    json["metric_text"] = Describe(*comparison.output.metric);
+  }
   // The page puts the command together again as layers are ticked.
   if (const std::optional<FixCommand> fix =
           FixCommand::For(comparison, files)) {

@@ -3,6 +3,17 @@ load("//bazel:rules.bzl", "graft_cc_library")
 package(default_visibility = ["//tools/graft:__subpackages__"])
 
 graft_cc_library(
+    name = "metric_flags",
+    srcs = ["metric_flags.cc"],
+    hdrs = ["metric_flags.h"],
+    deps = [
+        "//numeric_suite:metric",
+        "//third_party:libtorch",
+        "//tools/graft:command",
+    ],
+)
+
+graft_cc_library(
     name = "pattern_table_file",
     srcs = ["pattern_table_file.cc"],
     hdrs = ["pattern_table_file.h"],

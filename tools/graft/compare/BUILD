@@ -2,7 +2,11 @@ load("//bazel:rules.bzl", "graft_cc_library")
 
 graft_cc_library(
     name = "commands",
-    srcs = ["compare.cc"],
+    srcs = [
+        "compare.cc",
+        "tables.cc",
+        "tables.h",
+    ],
     visibility = ["//tools/graft:__pkg__"],
     deps = [
         "//ir:status",
@@ -16,6 +20,7 @@ graft_cc_library(
         "//third_party:libtorch",
         "//tools/graft:command",
         "//tools/graft:terminal",
+        "//tools/graft/common:metric_flags",
         "//tools/graft/common:pattern_table_file",
         "//tools/graft/common:switched",
         "//workflows:compare",

@@ -12,7 +12,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "graft/ir/status.h"
 #include "graft/model/dataset.h"
@@ -22,81 +21,20 @@
 #include "graft/numeric_suite/comparison.h"
 #include "graft/numeric_suite/report/report.h"
 #include "graft/tools/graft/command.h"
+#include "graft/tools/graft/common/metric_flags.h"
 #include "graft/tools/graft/common/pattern_table_file.h"
 #include "graft/tools/graft/common/switched.h"
+#include "graft/tools/graft/compare/tables.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
 namespace graft::cli {
 namespace {
 
-using Table = std::vector<std::vector<std::string>>;
-
-std::string Decibels(const std::optional<ErrorMetrics>& error) {
-  return error ? absl::StrFormat("%.1f", error->sqnr_db) : "-";
-}
-
-std::string LayerTable(const Comparison& comparison, bool with_costs) {
-  Table rows = {{"layer", "operators", "type", "weight dB", "local dB",
-                 "cumulative dB", "clipped"}};
-  if (with_costs) rows[0].insert(rows[0].end(), {"ms", "kernel"});
-  for (const LayerComparison* layer : comparison.WorstFirst()) {
-    const RoundedTensor* clipped = layer->most_clipped();
-    rows.push_back(
-        {layer->layer.name, absl::StrJoin(layer->layer.operators, "+"),
-         std::string(PrecisionName(layer->layer.precision)),
-         Decibels(layer->weight()), Decibels(layer->local),
-         Decibels(layer->cumulative),
-         clipped == nullptr
-             ? "-"
-             : absl::StrFormat("%.2f%%", 100 * clipped->clipped_share)});
-    if (!with_costs) continue;
-    rows.back().push_back(layer->milliseconds
-                              ? absl::StrFormat("%.3f", *layer->milliseconds)
-                              : "-");
-    rows.back().push_back(layer->kernel);
-  }
-  return FormatTable(rows);
-}
-
-std::string UnmatchedTable(const Comparison& comparison) {
-  if (comparison.unmatched.empty()) return "";
-  Table rows = {{"not paired", "operator", "why"}};
-  for (const UnmatchedLayer& layer : comparison.unmatched) {
-    rows.push_back({layer.name, layer.op, layer.reason});
-  }
-  return absl::StrCat("\n", FormatTable(rows));
-}
-
-std::string Notes(const Comparison& comparison) {
-  Table rows = {{"layer", "note"}};
-  for (const LayerComparison* layer : comparison.WorstFirst()) {
-    if (!layer->note.empty()) rows.push_back({layer->layer.name, layer->note});
-  }
-  return rows.size() == 1 ? "" : absl::StrCat("\n", FormatTable(rows));
-}
-
-std::string OutputLine(const Comparison& comparison) {
-  const OutputError& output = comparison.output;
-  const std::string calls = absl::StrCat(
-      comparison.calls, comparison.calls == 1 ? " call" : " calls");
-  if (!output.mismatch.empty()) {
-    return absl::StrCat("\nOutput: no SQNR over ", calls, ": ", output.mismatch,
-                        ".\n");
-  }
-  std::string text =
-      absl::StrFormat("\nOutput: %.1f dB over %s", output.sqnr_db, calls);
-  if (output.top1_agreement) {
-    absl::StrAppendFormat(&text, "; the top class is the same in %.1f%%",
-                          100 * *output.top1_agreement);
-  }
-  return absl::StrCat(text, ".\n");
-}
-
 class CompareCommand final : public Command {
  public:
   Description Describe() override {
-    return {
+    Description description = {
         .name = "compare",
         .summary =
             "Show, layer by layer, where a model departs from the float one",
@@ -137,7 +75,10 @@ class CompareCommand final : public Command {
                                      "The data that OTHER was calibrated on, "
                                      "for the suggested command",
                                      "DATA"}),
+            {"--all", &every_row_, "Print every row, and not only the worst"},
         }};
+    metric_.AddOptions("Also measure the outputs by this", description.options);
+    return description;
   }
 
   absl::Status Run(Output output) override {
@@ -171,10 +112,11 @@ class CompareCommand final : public Command {
       ABSL_RETURN_IF_ERROR(page->Append(ComparisonToHtml(comparison, files_)));
       ABSL_RETURN_IF_ERROR(page->Commit());
     }
-    output.text = absl::StrCat(
-        LayerTable(comparison, profile_), UnmatchedTable(comparison),
-        logged_.empty() ? "" : Notes(comparison), OutputLine(comparison),
-        Advice(comparison, unknown));
+    output.text =
+        absl::StrCat(FormatComparison(comparison, {.every_row = every_row_,
+                                                   .costs = profile_,
+                                                   .notes = !logged_.empty()}),
+                     Advice(comparison, unknown));
     nlohmann::ordered_json report = ComparisonToJson(comparison, files_);
     report.update(output.json);
     output.json = std::move(report);
@@ -209,6 +151,7 @@ class CompareCommand final : public Command {
   }
 
   absl::StatusOr<CompareReport> Measure() const {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<Metric> metric, metric_.Read());
     ABSL_ASSIGN_OR_RETURN(const std::optional<PatternTable> table,
                           LoadPatternTable(files_.patterns));
     ABSL_ASSIGN_OR_RETURN(const Model reference, LoadModel(files_.reference));
@@ -221,7 +164,8 @@ class CompareCommand final : public Command {
                                                  : EnginePrecision::kFloat32,
                       .timed = profile_ || !html_.empty(),
                       .patterns = table ? &*table : &PatternTable::Default(),
-                      .progress = bar.AsProgress()};
+                      .progress = bar.AsProgress(),
+                      .metric = metric};
     if (!inputs_.empty()) {
       ABSL_ASSIGN_OR_RETURN(job.inputs, Dataset::Open(reference, inputs_));
     } else if (!reference.sample_inputs()) {
@@ -244,6 +188,8 @@ class CompareCommand final : public Command {
   std::string html_;
   std::string precision_;
   bool profile_ = false;
+  bool every_row_ = false;
+  MetricFlags metric_;
 };
 
 const bool kRegistered = RegisterCommand(std::make_unique<CompareCommand>());
