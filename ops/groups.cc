@@ -98,12 +98,20 @@ absl::StatusOr<Value*> Unpack(Builder& builder, Value* bytes,
   ABSL_ASSIGN_OR_RETURN(
       Value * groups,
       Reshaping(builder, "aten.cat.default", {Argument::List{low, high}, -1},
-                *bytes, 1, {group_size}));
+                *bytes, 1, {2 * sizes->back()}));
+  if (group_size % 2 != 0) {
+    ABSL_ASSIGN_OR_RETURN(groups, FirstColumns(builder, groups, group_size));
+  }
   return JoinGroups(builder, groups, (*sizes)[1] * group_size);
 }
 
-// The bytes whose halves `node` puts side by side, or null.
-Value* Unpacked(const Node& node) {
+// The bytes whose halves `last` has put side by side, or null.
+Value* Unpacked(const Node& last, int64_t group_size) {
+  const Node* joined = &last;
+  if (group_size % 2 != 0 && SkipFirstColumns(joined) != group_size) {
+    return nullptr;
+  }
+  const Node& node = *joined;
   const Argument::List* halves = node.arg(0).list();
   if (node.op() != "aten.cat" || node.arg("dim").AsInt() != -1 ||
       halves == nullptr || halves->size() != 2) {
@@ -200,7 +208,9 @@ std::optional<GroupedMatrix> AsGroupedMatrix(const Node& last) {
   if (matrix.encoding.element() == DType::kInt8) return matrix;
 
   const Value* groups = Joined(*matrix.values->node());
-  matrix.values = groups == nullptr ? nullptr : Unpacked(*groups->node());
+  matrix.values = groups == nullptr
+                      ? nullptr
+                      : Unpacked(*groups->node(), coding->encoding.group_size);
   if (matrix.values == nullptr) return std::nullopt;
   matrix.packed = true;
   matrix.encoding = GroupedEncoding(4, coding->encoding.group_size);
@@ -208,9 +218,9 @@ std::optional<GroupedMatrix> AsGroupedMatrix(const Node& last) {
 }
 
 bool UnpacksNibbles(const Node& node) {
-  // From a half to the dequantize: a cat and a flatten lie between.
+  // From a half to the dequantize: a cat, maybe a slice, and a flatten.
   const Node* reader = &node;
-  for (int step = 0; step < 3; ++step) {
+  for (int step = 0; step < 4 && !IsDequantize(*reader); ++step) {
     if (reader->results().size() != 1) return false;
     reader = reader->result()->sole_user();
     if (reader == nullptr) return false;

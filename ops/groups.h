@@ -29,13 +29,14 @@ constexpr int64_t CountGroups(int64_t columns, int64_t group_size) {
 
 // A float32 matrix that is made from stored integers and scales:
 //
-//   values = flatten(cat([values & 15, values >> 4], 2), 1)    if packed
+//   values = cat([values & 15, values >> 4], 2)    if packed, and then
+//   values = flatten(values[..., :group_size], 1)  with a slice if that is odd
 //   matrix = dequantize_per_channel_group(values, scales, offset)
 //   matrix = matrix[:, :columns]             if the last group is short
 //   matrix = matrix.t()                      if transposed
 struct GroupedMatrix {
   // int8 [rows, groups * group_size], or if packed uint8 [rows, groups,
-  // group_size / 2].
+  // (group_size + 1) / 2].
   Value* values = nullptr;
   Value* scales = nullptr;  // Floats, [rows, groups].
   // float32 [1]: kNibbleOffset if packed, and else 0.
@@ -61,9 +62,9 @@ bool UnpacksNibbles(const Node& node);
 //
 //   x = pad(x)                               if the last block is short
 //   x = unflatten(x, -1, [blocks, block_size])
-//   x = dequantize_per_token(quantize_per_token(x,
-//   choose_qparams_per_token(x))) x = flatten(x, -2) x = x[..., :columns] if
-//   the last block is short
+//   s = choose_qparams_per_token(x)
+//   x = flatten(dequantize_per_token(quantize_per_token(x, s), s), -2)
+//   x = x[..., :columns]                     if the last block is short
 struct BlockRounding {
   Value* input = nullptr;
   int64_t block_size = kDefaultGroupSize;

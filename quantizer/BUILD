@@ -1,5 +1,7 @@
 load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test", "graft_proto_library")
 
+package(default_visibility = [":__subpackages__"])
+
 graft_proto_library(
     name = "recipe_proto",
     srcs = ["recipe.proto"],
@@ -68,6 +70,7 @@ graft_cc_library(
         "//ir:layers",
         "//model:autocast",
         "//model:constants",
+        "//ops:groups",
         "//ops:weighted_layer",
         "//quant_patterns:fused_groups",
         "//quant_patterns:layer_role",
@@ -113,6 +116,7 @@ graft_cc_library(
     srcs = ["calibrate.cc"],
     hdrs = ["calibrate.h"],
     implementation_deps = [
+        ":calibration_call",
         ":candidates",
         "//ir:status",
         "//model:exceptions",
@@ -150,17 +154,141 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "calibration_call",
+    srcs = ["calibration_call.cc"],
+    hdrs = ["calibration_call.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//model:exceptions",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "treatment",
+    srcs = ["treatment.cc"],
+    hdrs = ["treatment.h"],
+    deps = [
+        ":candidates",
+        ":recipe",
+        "//ops:encoding",
+        "//ops:groups",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "layer_matrix",
+    srcs = ["layer_matrix.cc"],
+    hdrs = ["layer_matrix.h"],
+    deps = [
+        ":candidates",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "half_layers",
+    srcs = ["half_layers.cc"],
+    hdrs = ["half_layers.h"],
+    deps = [
+        ":candidates",
+        "//ir:builder",
+        "//ir:graph",
+        "//ir:status",
+        "//model:constants",
+        "//ops:quantization",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "moments",
+    srcs = ["moments.cc"],
+    hdrs = ["moments.h"],
+    deps = [
+        ":calibration_call",
+        ":candidates",
+        ":layer_matrix",
+        ":treatment",
+        "//ir:status",
+        "//model",
+        "//model:dataset",
+        "//quant_patterns:pattern_table",
+        "//runtime:interpreter",
+        "//third_party:libtorch",
+        "//weights:compensation",
+    ],
+)
+
+graft_cc_library(
+    name = "channel_scales",
+    srcs = ["channel_scales.cc"],
+    hdrs = ["channel_scales.h"],
+    deps = [
+        ":candidates",
+        ":layer_matrix",
+        ":observers",
+        ":recipe",
+        ":statistics",
+        ":treatment",
+        "//ops:encoding",
+        "//third_party:libtorch",
+        "//weights:encoded_weight",
+    ],
+)
+
+graft_cc_library(
+    name = "observed_choices",
+    srcs = ["observed_choices.cc"],
+    hdrs = ["observed_choices.h"],
+    deps = [
+        ":candidates",
+        ":channel_scales",
+        ":observers",
+        ":recipe",
+        ":selection",
+        ":statistics",
+        ":treatment",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
     name = "weights",
     srcs = ["weights.cc"],
     hdrs = ["weights.h"],
     deps = [
         ":candidates",
-        ":observers",
+        ":channel_scales",
+        ":layer_matrix",
         ":recipe",
         ":statistics",
+        ":treatment",
         "//ir:status",
         "//third_party:libtorch",
+        "//weights:compensation",
         "//weights:encoded_weight",
+    ],
+)
+
+graft_cc_library(
+    name = "learned_tensors",
+    srcs = ["learned_tensors.cc"],
+    hdrs = ["learned_tensors.h"],
+    deps = [
+        ":candidates",
+        ":recipe",
+        ":treatment",
+        ":weights",
+        "//model",
+        "//model:dataset",
+        "//quantizer/learning:learn",
+        "//third_party:libtorch",
     ],
 )
 
@@ -172,7 +300,7 @@ graft_cc_library(
         ":candidates",
         ":recipe",
         ":selection",
-        ":weights",
+        ":treatment",
         "//ir:graph",
         "//ir:status",
         "//third_party:libtorch",
@@ -221,6 +349,7 @@ graft_cc_library(
         "//ir:graph",
         "//ir:status",
         "//model:constants",
+        "//ops:groups",
         "//ops:quantization",
         "//third_party:libtorch",
     ],
@@ -235,15 +364,23 @@ graft_cc_library(
     ],
     hdrs = ["convert.h"],
     implementation_deps = [
+        ":calibration_call",
         ":candidates",
         ":emitter",
+        ":half_layers",
         ":idle_settings",
         ":int8_flow",
+        ":layer_matrix",
+        ":learned_tensors",
+        ":moments",
+        ":observed_choices",
         ":origin",
         ":selection",
+        ":treatment",
         ":weights",
         "//ir:status",
         "//model:exceptions",
+        "//ops:groups",
         "//ops:stems",
     ],
     visibility = ["//visibility:public"],
@@ -256,6 +393,7 @@ graft_cc_library(
         "//ir:effects",
         "//model",
         "//model:constants",
+        "//model:dataset",
         "//numeric_suite:observers",
         "//quant_patterns:pattern_table",
         "//third_party:libtorch",
@@ -282,6 +420,7 @@ graft_cc_library(
 graft_cc_test(
     name = "quantizer_test",
     srcs = [
+        "encodings_test.cc",
         "observers_test.cc",
         "quantize_test.cc",
     ],
@@ -299,7 +438,10 @@ graft_cc_test(
         "//model:dispatcher_schemas",
         "//model/io:atomic_file",
         "//numeric_suite:output_error",
+        "//numeric_suite/testing:models",
+        "//ops:groups",
         "//runtime:agreement",
+        "//runtime:interpreter",
         "//third_party:libtorch",
     ],
 )

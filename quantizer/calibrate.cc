@@ -6,18 +6,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
 #include "graft/quant_patterns/markers.h"
+#include "graft/quantizer/calibration_call.h"
 #include "graft/quantizer/candidates.h"
 #include "graft/quantizer/observers.h"
 #include "graft/runtime/interpreter.h"
@@ -25,12 +24,7 @@
 namespace graft {
 namespace {
 
-bool IsDenseFloat(const c10::IValue& value) {
-  return value.isTensor() && value.toTensor().defined() &&
-         value.toTensor().is_floating_point() &&
-         value.toTensor().layout() == at::kStrided &&
-         !value.toTensor().is_nested();
-}
+using quantizer::IsDenseFloat;
 
 // `dense` is contiguous float32.
 absl::Span<const float> Elements(const at::Tensor& dense) {
@@ -50,12 +44,6 @@ double FiniteMagnitude(const at::Tensor& dense) {
   return sum;
 }
 
-bool AnyElement(const Values& values, at::Tensor (at::Tensor::*test)() const) {
-  return absl::c_any_of(Flatten(values), [&](const c10::IValue& value) {
-    return IsDenseFloat(value) && (value.toTensor().*test)().any().item<bool>();
-  });
-}
-
 std::vector<const Node*> Observers(const Graph& graph) {
   std::vector<const Node*> observers;
   for (const Node* node : graph.AllNodes()) {
@@ -66,7 +54,7 @@ std::vector<const Node*> Observers(const Graph& graph) {
   return observers;
 }
 
-class Recorder : public Watcher {
+class Recorder : public quantizer::CalibrationWatcher {
  public:
   Recorder(const Graph& graph, Statistics& statistics) {
     int index = 0;
@@ -93,7 +81,7 @@ class Recorder : public Watcher {
     const uint64_t non_finite = seen->non_finite();
     Observe(Elements(dense), *seen);
     if (seen->non_finite() > non_finite) {
-      saw_non_finite_ = true;
+      NoteNonFinite();
     } else if (axis < 0 && dense.dim() + axis >= 0 && dense.numel() > 0) {
       size_t run = 1;
       for (int64_t i = axis + 1; i < 0; ++i) run *= dense.size(i);
@@ -105,9 +93,6 @@ class Recorder : public Watcher {
 
   // Whether any observer has run.
   bool reached() const { return reached_; }
-  // Whether an observer has seen a NaN or an infinity since this was last
-  // asked.
-  bool TakeNonFinite() { return std::exchange(saw_non_finite_, false); }
 
  private:
   struct Entry {
@@ -117,26 +102,7 @@ class Recorder : public Watcher {
 
   absl::flat_hash_map<const Node*, Entry> entries_;
   bool reached_ = false;
-  bool saw_non_finite_ = false;
 };
-
-absl::Status RecordCall(const Interpreter& interpreter, Values inputs,
-                        Recorder& recorder) {
-  if (AnyElement(inputs, &at::Tensor::isnan)) {
-    return absl::InvalidArgumentError(
-        "it holds a NaN; calibrate on finite data");
-  }
-  const bool infinite = AnyElement(inputs, &at::Tensor::isinf);
-  ABSL_ASSIGN_OR_RETURN(const Values outputs,
-                        interpreter.Run(std::move(inputs), &recorder));
-  const bool observed = recorder.TakeNonFinite();
-  if (infinite && (observed || AnyElement(outputs, &at::Tensor::isnan) ||
-                   AnyElement(outputs, &at::Tensor::isinf))) {
-    return absl::InvalidArgumentError(
-        "it holds an infinity; calibrate on finite data");
-  }
-  return absl::OkStatus();
-}
 
 }  // namespace
 
@@ -170,12 +136,7 @@ absl::StatusOr<Statistics> Calibrate(const Model& prepared, const Dataset& data,
                         Interpreter::Create(model));
   Recorder recorder(model.graph(), statistics);
   for (size_t i = 0; i < data.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(Values inputs, data.Read(i));
-    ABSL_RETURN_IF_ERROR(InContext(
-        absl::StrCat("calibration input ", i + 1, " of ", data.size()),
-        CatchExceptions([&] {
-          return RecordCall(interpreter, std::move(inputs), recorder);
-        })));
+    ABSL_RETURN_IF_ERROR(recorder.Watch(interpreter, data, i));
     if (options.progress) options.progress(i + 1, data.size());
   }
   const auto is_blank = [](const TensorStatistics& seen) {
@@ -190,8 +151,7 @@ absl::StatusOr<Statistics> Calibrate(const Model& prepared, const Dataset& data,
       (recorder.reached() && absl::c_all_of(statistics.tensors(), is_blank))) {
     return absl::InvalidArgumentError(
         "the calibration data is empty, or gives no layer any rows; give "
-        "inputs "
-        "like those in use");
+        "inputs like those in use");
   }
   statistics.set_calls(data.size());
   return statistics;

@@ -14,6 +14,7 @@
 #include "graft/ir/layers.h"
 #include "graft/model/autocast.h"
 #include "graft/model/constants.h"
+#include "graft/ops/groups.h"
 #include "graft/quant_patterns/layer_role.h"
 
 namespace graft::quantizer {
@@ -43,6 +44,53 @@ Node* FirstPositionAfter(const Value& value) {
   return position;
 }
 
+bool IsDenseWeight(const at::Tensor& weight) {
+  const at::ScalarType type = weight.scalar_type();
+  return (type == at::kFloat || type == at::kHalf || type == at::kBFloat16) &&
+         weight.layout() == at::kStrided;
+}
+
+// Folding may have copied a table to transpose it, so its numbers count too.
+bool SharesWeight(const Candidate& a, const Candidate& b) {
+  const auto by_output = [](const Candidate& layer) {
+    return layer.is(Role::Kind::kMatrixProduct) ? layer.weights[0].t()
+                                                : layer.weights[0];
+  };
+  if (a.weights[0].numel() != b.weights[0].numel() ||
+      (a.weights[0].data_ptr() != b.weights[0].data_ptr() && !a.is_table &&
+       !b.is_table) ||
+      (a.role.kind != b.role.kind && !(a.can_group() && b.can_group()))) {
+    return false;
+  }
+  const at::Tensor first = by_output(a);
+  const at::Tensor second = by_output(b);
+  return first.dtype() == second.dtype() && first.sizes() == second.sizes() &&
+         ((first.data_ptr() == second.data_ptr() &&
+           first.strides() == second.strides()) ||
+          first.equal(second));
+}
+
+void FindSharers(std::vector<Candidate>& layers) {
+  std::vector<std::vector<size_t>> sets;
+  for (size_t i = 0; i < layers.size(); ++i) {
+    layers[i].sharers = {i};
+    if (layers[i].weights.size() != 1 || !layers[i].obstacle.empty()) continue;
+    auto set = absl::c_find_if(sets, [&](const std::vector<size_t>& members) {
+      return SharesWeight(layers[members.front()], layers[i]);
+    });
+    (set == sets.end() ? sets.emplace_back() : *set).push_back(i);
+  }
+  for (const std::vector<size_t>& set : sets) {
+    const bool tied = set.size() > 1 && absl::c_any_of(set, [&](size_t i) {
+                        return layers[i].is_table;
+                      });
+    for (const size_t i : set) {
+      layers[i].sharers = set;
+      layers[i].tied_to_table = tied;
+    }
+  }
+}
+
 class Finder {
  public:
   explicit Finder(const Graph& graph) : effects_(graph) {}
@@ -63,7 +111,23 @@ class Finder {
     found_.layers.push_back(std::move(layer));
   }
 
-  Candidates Take() { return std::move(found_); }
+  void AddTable(const FusedGroup& group, const Lookup& lookup) {
+    Candidate layer = {.group = group,
+                       .role = {.weight = 0},
+                       .weights = ConstantTensors(lookup.table),
+                       .is_table = true};
+    if (layer.weights.empty() || !IsDenseWeight(layer.weights[0]) ||
+        layer.weights[0].dim() != 2 || layer.weights[0].numel() == 0) {
+      return;
+    }
+    Name(layer);
+    found_.layers.push_back(std::move(layer));
+  }
+
+  Candidates Take() {
+    FindSharers(found_.layers);
+    return std::move(found_);
+  }
 
  private:
   // Empty unless all are constant.
@@ -88,9 +152,9 @@ class Finder {
   static std::string Obstacle(const Candidate& layer) {
     if (layer.weights.empty()) return "its weight is not constant";
     for (const at::Tensor& weight : layer.weights) {
-      if (weight.scalar_type() != at::kFloat ||
-          weight.layout() != at::kStrided) {
-        return "its weight is not a dense float32 tensor";
+      if (!IsDenseWeight(weight) ||
+          weight.dtype() != layer.weights[0].dtype()) {
+        return "its weight is not a dense tensor of 16- or 32-bit floats";
       }
     }
     if (layer.weights[0].dim() < 2 || layer.weights[0].numel() == 0) {
@@ -189,7 +253,8 @@ class Finder {
           {.name = absl::StrCat(layer.name, ":",
                                 layer.inputs.size() + layer.residuals.size()),
            .value = &value,
-           .position = unchanged ? FirstPositionAfter(value) : &reader});
+           .position = unchanged ? FirstPositionAfter(value) : &reader,
+           .follows_definition = unchanged});
     }
     return {&reader, site, Overwrites(reader, value)};
   }
@@ -215,6 +280,8 @@ Candidates FindCandidates(const Graph& graph, const PatternTable& patterns) {
       finder.Add({.group = group,
                   .role = *role,
                   .weighted = AsWeightedLayer(*group.base, patterns)});
+    } else if (const std::optional<Lookup> lookup = AsLookup(*group.base)) {
+      finder.AddTable(group, *lookup);
     }
   }
   return finder.Take();

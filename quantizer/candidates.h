@@ -27,7 +27,8 @@ inline constexpr absl::string_view kChannelAxisKey = "observer_axis";
 struct Site {
   std::string name;
   Value* value = nullptr;
-  Node* position = nullptr;  // New nodes go in front of this.
+  Node* position = nullptr;         // New nodes go in front of this.
+  bool follows_definition = false;  // Else a write may lie between.
   // Counted from the end, so negative. That of its first reader with a weight.
   std::optional<int64_t> channel_axis = {};
 };
@@ -38,10 +39,21 @@ struct Read {
   bool overwrites = false;  // As `add_` does. Nothing reads the tensor later.
 };
 
-// A fused group that has a role.
+// A fused group that has a role, or the lookup in an embedding table.
 struct Candidate {
   Node& base() const { return *group.base; }
+  // It multiplies its input by a weight, which a lookup does not.
   bool has_weight() const { return weighted.has_value(); }
+  bool stores_weight() const { return has_weight() || is_table; }
+  // Its weights are float16 or bfloat16, as its input and its result are.
+  bool is_half() const {
+    return !weights.empty() && weights[0].element_size() == 2;
+  }
+  // Its weight is a matrix whose rows can be cut into groups.
+  bool can_group() const {
+    return obstacle.empty() && (is_table || is_linear()) &&
+           weights[0].dim() == 2;
+  }
   bool is(Role::Kind kind) const { return role.kind == kind; }
   bool is_linear() const { return weighted && weighted->is_linear(); }
   // Where it has `weights`. A recurrent layer's is a list.
@@ -63,6 +75,10 @@ struct Candidate {
   std::vector<Read> inputs = {};
   // What the later nodes of the group read from outside it.
   std::vector<Read> residuals = {};
+  bool is_table = false;
+  // The indices of the layers with this very weight, itself among them.
+  std::vector<size_t> sharers = {};
+  bool tied_to_table = false;  // One of several sharers is a table.
 };
 
 struct Candidates {

@@ -1,7 +1,9 @@
 #ifndef GRAFT_QUANTIZER_CONVERT_H_
 #define GRAFT_QUANTIZER_CONVERT_H_
 
+#include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -9,7 +11,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "graft/model/dataset.h"
 #include "graft/model/model.h"
 #include "graft/quant_patterns/pattern_table.h"
 #include "graft/quantizer/recipe.h"
@@ -28,8 +32,11 @@ struct LayerChoice {
   int64_t weight_elements = 0;  // 0 for an add, a cat or a pooling.
   // The names of the nearest choices whose results it reads.
   std::vector<std::string> reads = {};
-  int weight_bits = 32;   // Of each of those elements, as stored.
-  bool is_table = false;  // An embedding.
+  int weight_bits = 32;    // Of each of those elements, as stored.
+  bool is_table = false;   // An embedding.
+  bool can_group = false;  // It could be GROUPED.
+  // Of a table that is also a layer's weight: that layer, which it follows.
+  std::string tied_to = {};
 };
 
 struct QuantizedModel {
@@ -38,9 +45,9 @@ struct QuantizedModel {
   std::vector<std::string> kept_float() const;
 
   Model model;
-  // Every convolution, linear or recurrent layer; every other call with a large
-  // weight; and those without one that are in int8 or that a rule gives a
-  // precision. In the model's order.
+  // Every convolution, linear or recurrent layer and embedding; every other
+  // call with a large weight; and those without one that are in int8 or that a
+  // rule gives a precision. In the model's order.
   std::vector<LayerChoice> layers;
   // With a rule for each of `layers` that could be quantized. It gives the same
   // model again.
@@ -66,6 +73,14 @@ class Converter {
   ~Converter();
 
   const PatternTable& patterns() const;
+
+  // Gives it the calibration inputs themselves, which a recipe needs if
+  // NeedsData(). Call it once at most, before Convert(). It fails, naming the
+  // file, if they hold a NaN.
+  absl::Status SetData(
+      Dataset data,
+      std::function<void(absl::string_view stage, size_t done, size_t total)>
+          progress = {});
 
   // Fails with NotFound if a rule selects nothing, with InvalidArgument if one
   // of a rule's settings bears on none of its layers, and with

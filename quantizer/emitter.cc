@@ -12,6 +12,7 @@
 #include "graft/ir/builder.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
+#include "graft/ops/groups.h"
 #include "graft/ops/quantization.h"
 
 namespace graft::quantizer {
@@ -31,9 +32,15 @@ absl::StatusOr<Value*> WithOneMoreZero(Builder& builder, Value* input) {
   return padded;
 }
 
-// Quantizes `input`, and returns the call that dequantizes it.
+// Quantizes `input`, and returns the last of the calls that restore it.
 absl::StatusOr<Node*> InsertPair(Builder& builder, Value* input,
                                  const Rounding& rounding) {
+  if (rounding.encoding.granularity == Encoding::Granularity::kGroup) {
+    return InsertBlockRounding(builder,
+                               {.input = input,
+                                .block_size = rounding.encoding.group_size,
+                                .columns = rounding.columns});
+  }
   Coding coding = {.encoding = rounding.encoding,
                    .input = input,
                    .scale = double{rounding.fixed.scale},
@@ -64,14 +71,16 @@ std::string AttributeName(const Argument& argument, const char* fallback) {
 
 }  // namespace
 
+std::string Rounding::Key() const {
+  return absl::StrFormat("%d %d %a %d %d %d", encoding.grid.min,
+                         encoding.grid.max, fixed.scale, fixed.zero_point,
+                         static_cast<int>(encoding.granularity),
+                         encoding.group_size);
+}
+
 absl::Status Emitter::RoundRead(const Site& site, const Read& read,
                                 const Rounding& rounding) {
-  const Encoding& encoding = rounding.encoding;
-  Node*& dequantize =
-      pairs_[{&site, absl::StrFormat("%d %d %a %d %d", encoding.grid.min,
-                                     encoding.grid.max, rounding.fixed.scale,
-                                     rounding.fixed.zero_point,
-                                     static_cast<int>(encoding.granularity))}];
+  Node*& dequantize = pairs_[{&site, rounding.Key()}];
   if (dequantize == nullptr) {
     Builder builder(site.position);
     ABSL_ASSIGN_OR_RETURN(dequantize,
@@ -87,19 +96,38 @@ absl::Status Emitter::RoundRead(const Site& site, const Read& read,
   return absl::OkStatus();
 }
 
-absl::Status Emitter::RoundScaledInput(const Candidate& layer,
-                                       const at::Tensor& multiplier,
+absl::Status Emitter::RoundScaledInput(const Candidate& layer, const Site& site,
+                                       const at::Tensor& factors,
                                        const Rounding& rounding) {
-  Builder builder(&layer.base());
-  Value* input = layer.base().arg(layer.role.input).value();
-  Value* factors = builder.Constant("smoothing", MakePayload(multiplier));
-  ABSL_ASSIGN_OR_RETURN(Value * scaled,
-                        builder.Call("aten.mul.Tensor", {input, factors}));
-  scaled->set_type(Retyped(*input, DType::kFloat32));
-  ABSL_ASSIGN_OR_RETURN(const Node* dequantize,
-                        InsertPair(builder, scaled, rounding));
-  graph_.SetArgument(&layer.base(), layer.role.input, dequantize->result());
+  Node& base = layer.base();
+  const at::Tensor shaped = AlongAxis(factors, -layer.channel_axis(), 0);
+  ScaledInput& input = scaled_[{&site, rounding.Key()}];
+  if (!input.factors.defined() || !input.factors.equal(shaped) ||
+      !IsVisibleAt(*input.rounded, base)) {
+    Builder builder(&base);
+    Value* constant = builder.Constant("smoothing", MakePayload(shaped));
+    ABSL_ASSIGN_OR_RETURN(Value * scaled, builder.Call("aten.mul.Tensor",
+                                                       {site.value, constant}));
+    scaled->set_type(Retyped(*site.value, DType::kFloat32));
+    ABSL_ASSIGN_OR_RETURN(const Node* dequantize,
+                          InsertPair(builder, scaled, rounding));
+    input = {shaped, dequantize->result()};
+  }
+  graph_.SetArgument(&base, layer.role.input, input.rounded);
   return absl::OkStatus();
+}
+
+absl::StatusOr<Value*> Emitter::Decoded(Builder& builder,
+                                        const std::string& name,
+                                        const EncodedWeight& stored) {
+  Value*& known = matrices_[{stored.values.data_ptr(), stored.transposed}];
+  if (known == nullptr || !stored.is_grouped() ||
+      !IsVisibleAt(*known, *builder.position())) {
+    ABSL_ASSIGN_OR_RETURN(const Node* last,
+                          InsertEncodedWeight(builder, name, stored));
+    known = last->result();
+  }
+  return known;
 }
 
 absl::Status Emitter::Store(const Candidate& layer,
@@ -116,10 +144,8 @@ absl::Status Emitter::Store(const Candidate& layer,
     const EncodedWeight& stored = tensors.weights[i];
     const std::string name = AttributeName(weights[i], "weight");
     if (stored.values.scalar_type() != at::kFloat) {
-      ABSL_ASSIGN_OR_RETURN(const Node* restore,
-                            InsertEncodedWeight(builder, name, stored));
-      weights[i] = restore->result();
-    } else if (weights[i].is_none()) {
+      ABSL_ASSIGN_OR_RETURN(weights[i], Decoded(builder, name, stored));
+    } else if (weights[i].is_none() || layer.is_half()) {
       weights[i] = builder.Constant("bias", MakePayload(stored.values));
     }
   }

@@ -4,6 +4,7 @@
 #ifndef GRAFT_QUANTIZER_EMITTER_H_
 #define GRAFT_QUANTIZER_EMITTER_H_
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "graft/ir/builder.h"
 #include "graft/ir/graph.h"
 #include "graft/quantizer/candidates.h"
 #include "graft/quantizer/observers.h"
@@ -23,6 +25,9 @@ struct Rounding {
   Encoding encoding;
   GridParameters fixed = {0, 0};  // Unless the encoding is dynamic.
   bool padded = false;  // Chosen on the tensor and a zero, lest it be empty.
+  int64_t columns = 0;  // The tensor's last size, if the encoding has groups.
+
+  std::string Key() const;
 };
 
 class Emitter {
@@ -33,17 +38,30 @@ class Emitter {
   // alike share the calls.
   absl::Status RoundRead(const Site& site, const Read& read,
                          const Rounding& rounding);
-  // Makes `layer` read its input times `multiplier`, rounded.
-  absl::Status RoundScaledInput(const Candidate& layer,
-                                const at::Tensor& multiplier,
+  // Makes `layer` read the tensor of `site` times a factor for each channel,
+  // rounded. Likewise.
+  absl::Status RoundScaledInput(const Candidate& layer, const Site& site,
+                                const at::Tensor& factors,
                                 const Rounding& rounding);
   // Gives `layer` its stored weights and its corrected bias.
   absl::Status Store(const Candidate& layer, const LayerTensors& tensors);
 
  private:
+  struct ScaledInput {
+    at::Tensor factors;
+    Value* rounded;
+  };
+  using Key = std::pair<const Site*, std::string>;
+
+  absl::StatusOr<Value*> Decoded(Builder& builder, const std::string& name,
+                                 const EncodedWeight& stored);
+
   Graph& graph_;
   // Dequantize calls, by site and rounding.
-  std::map<std::pair<const Site*, std::string>, Node*> pairs_;
+  std::map<Key, Node*> pairs_;
+  std::map<Key, ScaledInput> scaled_;
+  // Grouped weights, by their integers and whether they are transposed.
+  std::map<std::pair<const void*, bool>, Value*> matrices_;
 };
 
 }  // namespace graft::quantizer

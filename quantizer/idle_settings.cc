@@ -12,7 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "graft/ir/status.h"
 #include "graft/quantizer/selection.h"
-#include "graft/quantizer/weights.h"
+#include "graft/quantizer/treatment.h"
 
 namespace graft::quantizer {
 namespace {
@@ -27,6 +27,10 @@ bool IsInt8(const Settings& settings) {
   return IsStatic(settings) || settings.precision() == Settings::DYNAMIC_INT8;
 }
 
+bool IsGrouped(const Settings& settings) {
+  return settings.precision() == Settings::GROUPED;
+}
+
 bool RoundsByToken(const Candidate& layer, const Settings& settings) {
   return settings.precision() == Settings::DYNAMIC_INT8 && layer.is_linear() &&
          settings.activations().per_token();
@@ -36,10 +40,10 @@ bool HasInt8Weight(const Candidate& layer, const Settings& settings) {
   return layer.has_weight() && IsInt8(settings);
 }
 
-// A smoothed input has the range of its extremes, as with MIN_MAX.
+// A scaled input has the range of its extremes, as with MIN_MAX.
 bool IsObserved(const Candidate& layer, const Settings& settings) {
   return IsStatic(settings) && !settings.activations().has_range() &&
-         (!Smooths(layer, settings) ||
+         (!(Smooths(layer, settings) || EvensChannels(layer, settings)) ||
           settings.activations().observer() == Settings::MIN_MAX);
 }
 
@@ -58,7 +62,7 @@ struct Field {
 };
 
 constexpr auto kFields = std::to_array<Field>({
-    {"observer", "static int8 without smoothing or a given range",
+    {"observer", "static int8 without smoothing, per_channel or a given range",
      [](const Settings& s) {
        return If(s.activations().has_observer(), s.activations().observer());
      },
@@ -86,7 +90,33 @@ constexpr auto kFields = std::to_array<Field>({
      [](const Candidate& layer, const Settings& s) {
        return layer.has_weight() && IsStatic(s) && !Smooths(layer, s);
      }},
-    {"weights", "a layer with a weight in int8",
+    {"per_channel",
+     "a linear layer or a convolution that is not transposed, without "
+     "smoothing, a given range or per_token; in groups, also a rounding other "
+     "than NEAREST",
+     [](const Settings& s) { return If(s.activations().per_channel()); },
+     [](const Candidate& layer, const Settings& s) {
+       return EvensChannels(layer, s) || MayProtectChannels(layer, s);
+     }},
+    {"bits", "a layer with a weight in integers",
+     [](const Settings& s) { return If(s.weights().bits() == 4); },
+     [](const Candidate& layer, const Settings& s) {
+       return HasInt8Weight(layer, s) || IsGrouped(s);
+     }},
+    {"group_size", "a linear layer or an embedding in groups",
+     [](const Settings& s) {
+       return If(s.weights().has_group_size(), s.weights().group_size());
+     },
+     [](const Candidate&, const Settings& s) { return IsGrouped(s); }},
+    {"rounding",
+     "a convolution that is not transposed, or a linear layer that shares no "
+     "embedding's table, in integers",
+     [](const Settings& s) {
+       return If(s.weights().rounding() != Settings::NEAREST,
+                 s.weights().rounding());
+     },
+     Compensates},
+    {"weights", "a layer with a weight in int8, without groups",
      [](const Settings& s) {
        return If(s.weights().per_tensor() || s.weights().affine() ||
                  s.weights().reduce_range());
@@ -94,16 +124,15 @@ constexpr auto kFields = std::to_array<Field>({
      HasInt8Weight},
     {"bias_correction",
      "an int8 linear layer, or a convolution that is not transposed, whose "
-     "call "
-     "takes a constant bias",
+     "call takes a constant bias",
      [](const Settings& s) { return If(s.bias_correction()); },
      [](const Candidate& layer, const Settings& s) {
-       return IsInt8(s) && CanCorrectBias(layer);
+       return (IsInt8(s) || IsGrouped(s)) && CanCorrectBias(layer);
      }},
     {"smoothing", "a linear layer in int8",
      [](const Settings& s) { return If(s.smoothing() > 0, s.smoothing()); },
      [](const Candidate& layer, const Settings& s) {
-       return IsInt8(s) && layer.is_linear();
+       return (IsInt8(s) || IsGrouped(s)) && layer.is_linear();
      }},
 });
 
@@ -114,6 +143,15 @@ bool KeepsFloat(const Recipe::Rule& rule) {
 // Why `layer` cannot have `precision`; empty if it can.
 absl::string_view Objection(const Candidate& layer, Precision precision) {
   if (!layer.obstacle.empty()) return layer.obstacle;
+  if (layer.is_table) {
+    return precision == Settings::GROUPED || precision == Settings::FLOAT16
+               ? ""
+               : "an embedding is GROUPED or FLOAT16";
+  }
+  if (precision == Settings::GROUPED && layer.has_weight() &&
+      !layer.can_group()) {
+    return "only linear layers and embeddings have groups";
+  }
   if (precision == Settings::STATIC_INT8) {
     return layer.is(Role::Kind::kRecurrent)
                ? "a recurrent layer is DYNAMIC_INT8 or FLOAT16"
@@ -210,14 +248,19 @@ absl::Status CheckDefaultsBear(const Recipe& recipe, const Candidates& found,
   ABSL_ASSIGN_OR_RETURN(const Layers layers,
                         Layers::Under(recipe, found, graph));
   const auto is_quantized = [](const Candidate& layer, const Settings& s) {
-    return layer.has_weight() && s.precision() != Settings::FLOAT;
+    return layer.stores_weight() && s.precision() != Settings::FLOAT;
   };
   // Conversion has the better message for this.
   if (!layers.Any(is_quantized)) return absl::OkStatus();
   const Precision precision = recipe.defaults().precision();
   if (precision != Settings::STATIC_INT8 && precision != Settings::FLOAT &&
       !layers.Any([&](const Candidate& layer, const Settings& settings) {
-        return layer.has_weight() && settings.precision() == precision;
+        // Dynamic int8 is all that a recurrent layer can make of groups.
+        return layer.stores_weight() &&
+               (settings.precision() == precision ||
+                (precision == Settings::GROUPED &&
+                 layer.is(Role::Kind::kRecurrent) &&
+                 settings.precision() == Settings::DYNAMIC_INT8));
       })) {
     return absl::InvalidArgumentError(
         absl::StrCat("no layer would be ", Settings::Precision_Name(precision),

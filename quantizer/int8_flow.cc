@@ -57,11 +57,13 @@ std::vector<std::vector<Read>> PossibleReads(
   std::vector<std::vector<Read>> reads(found.layers.size());
   for (size_t i = 0; i < found.layers.size(); ++i) {
     const Candidate& layer = found.layers[i];
-    if (intents[i] == Intent::kNotStatic ||
+    if (intents[i] == Intent::kNotStatic || layer.is_table ||
         (!layer.has_weight() && !absl::c_all_of(layer.inputs, is_offered))) {
       continue;
     }
     reads[i] = layer.inputs;
+    // Its result goes back to 16 bits, which only a layer like it widens.
+    if (layer.is_half()) continue;
     absl::c_copy_if(layer.residuals, std::back_inserter(reads[i]), is_offered);
     producers.insert(layer.group.last());
   }

@@ -21,7 +21,7 @@ namespace graft::quantizer {
 enum class Intent : uint8_t {
   kNotStatic,
   kStatic,
-  kStaticApart,  // It smooths its input or has its own range for it.
+  kStaticApart,  // It scales its input or has its own range for it.
 };
 
 struct Int8Flow {

@@ -16,6 +16,7 @@
 #include "graft/model/constants.h"
 #include "graft/ops/stems.h"
 #include "graft/quantizer/int8_flow.h"
+#include "graft/quantizer/treatment.h"
 
 namespace graft::quantizer {
 namespace {
@@ -24,10 +25,20 @@ namespace {
 constexpr int64_t kLargeWeight = 256;
 constexpr int64_t kLongVector = 1 << 16;
 
-LayerChoice ChoiceOf(const Candidate& layer, const Selection& selection) {
+LayerChoice ChoiceOf(const Candidates& found, const Candidate& layer,
+                     const Selection& selection) {
   LayerChoice choice = {.name = layer.name,
                         .fused = layer.layers,
-                        .precision = selection.precision()};
+                        .precision = selection.precision(),
+                        .weight_bits = StoredBits(layer, selection.settings),
+                        .is_table = layer.is_table,
+                        .can_group = layer.can_group()};
+  for (const size_t sharer : layer.sharers) {
+    if (layer.is_table && choice.tied_to.empty() &&
+        !found.layers[sharer].is_table) {
+      choice.tied_to = found.layers[sharer].name;
+    }
+  }
   if (!choice.is_quantized()) choice.reason = selection.reason;
   for (const at::Tensor& weight : layer.weights) {
     if (weight.dim() > 1) choice.weight_elements += weight.numel();
@@ -108,7 +119,7 @@ void AddOtherWeights(const Model& model, const Candidates& found,
   absl::flat_hash_set<const Node*> known;
   absl::flat_hash_set<std::string> names;
   for (const size_t i : listed) {
-    if (found.layers[i].has_weight()) known.insert(&found.layers[i].base());
+    if (found.layers[i].stores_weight()) known.insert(&found.layers[i].base());
     names.insert(found.layers[i].name);
   }
   std::vector<LayerChoice> merged;
@@ -159,8 +170,15 @@ LayerReport ReportLayers(const Model& model, const Candidates& found,
   const Int8Flow widest = WidestInt8Flow(found);
   std::vector<size_t> listed;
   std::vector<const Candidate*> unlisted;
+  // To an older recipe, a table is one of the other weights.
+  const bool knows_tables =
+      HasCurrentDefaults(recipe) ||
+      AnySettings(recipe, [](const proto::Settings& settings) {
+        return settings.precision() == proto::Settings::GROUPED;
+      });
   for (size_t i = 0; i < found.layers.size(); ++i) {
-    if (found.layers[i].has_weight() ||
+    if (found.layers[i].is_table && !knows_tables) continue;
+    if (found.layers[i].stores_weight() ||
         selections[i].precision() != proto::Settings::FLOAT ||
         (selections[i].overrides.has_precision() && !widest.reads[i].empty())) {
       listed.push_back(i);
@@ -173,7 +191,7 @@ LayerReport ReportLayers(const Model& model, const Candidates& found,
   });
 
   LayerReport report;
-  report.recipe.set_version(kRecipeVersion);
+  report.recipe.set_version(HasCurrentDefaults(recipe) ? kRecipeVersion : 1);
   *report.recipe.mutable_defaults() = recipe.defaults();
   // A rule stays as long as it says something that those below do not.
   for (const Recipe::Rule& rule : recipe.layers()) {
@@ -188,7 +206,7 @@ LayerReport ReportLayers(const Model& model, const Candidates& found,
     for (const Node* node : found.layers[i].group.nodes) {
       owners[node] = report.layers.size();
     }
-    report.layers.push_back(ChoiceOf(found.layers[i], selections[i]));
+    report.layers.push_back(ChoiceOf(found, found.layers[i], selections[i]));
     *report.recipe.add_layers() = RuleFor(report.layers.back(), selections[i]);
   }
   LinkChoices(model.graph(), owners, report.layers);

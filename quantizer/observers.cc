@@ -66,6 +66,9 @@ void Widen(ValueRange range, TensorStatistics& seen) {
 }
 
 void StartChannels(int channels, TensorStatistics& seen) {
+  if (seen.channel_sum().empty()) {
+    seen.mutable_channel_squares()->resize(channels, 0);
+  }
   seen.mutable_channel_min()->resize(channels, kInfinity);
   seen.mutable_channel_max()->resize(channels, -kInfinity);
   seen.mutable_channel_sum()->resize(channels, 0);
@@ -174,17 +177,21 @@ void ObserveChannels(absl::Span<const float> values, int channels, size_t run,
   float* least = seen.mutable_channel_min()->mutable_data();
   float* greatest = seen.mutable_channel_max()->mutable_data();
   double* sums = seen.mutable_channel_sum()->mutable_data();
+  auto& all_squares = *seen.mutable_channel_squares();
   while (!values.empty()) {
     for (int channel = 0; channel < channels; ++channel) {
       ValueRange range = {least[channel], greatest[channel]};
       double sum = 0;
+      double squares = 0;
       for (const float value : values.first(run)) {
         range = {std::min(range.min, value), std::max(range.max, value)};
         sum += value;
+        squares += double{value} * value;
       }
       least[channel] = range.min;
       greatest[channel] = range.max;
       sums[channel] += sum;
+      if (channel < all_squares.size()) all_squares[channel] += squares;
       values.remove_prefix(run);
     }
   }
@@ -204,6 +211,11 @@ void MergeObservations(const TensorStatistics& shard, TensorStatistics& total) {
     total.set_channel_max(i,
                           std::max(total.channel_max(i), shard.channel_max(i)));
     total.set_channel_sum(i, total.channel_sum(i) + shard.channel_sum(i));
+  }
+  if (shard.channel_squares().empty()) total.clear_channel_squares();
+  for (int i = 0; i < total.channel_squares_size(); ++i) {
+    total.set_channel_squares(
+        i, total.channel_squares(i) + shard.channel_squares(i));
   }
 }
 

@@ -138,7 +138,9 @@ TEST(RecipeTest, NamesSurviveAFile) {
 TEST(RecipeTest, SaysWhatIsWrong) {
   for (const auto& [text, message] : {
            std::pair("defaults {\n precison: FLOAT }", "line 2, column"),
-           {"version: 2 novelty: true", "has version 2"},
+           {"version: 3 novelty: true", "has version 3"},
+           {"defaults { weights { bits: 5 } }", "4 or 8"},
+           {"defaults { weights { group_size: 1 } }", "2 or more"},
            {"defaults { precision: 9 }", "no such precision"},
            {"defaults { smoothing: nan }", "from 0 to 1"},
            {"defaults { activations { percentile: 0.99 } }", "above 50"},

@@ -22,7 +22,12 @@ absl::StatusOr<QuantizedModel> Quantize(const Model& model, const Dataset& data,
   if (calibrates) {
     ABSL_ASSIGN_OR_RETURN(statistics, Calibrate(prepared, data));
   }
-  return Convert(prepared, std::move(statistics), recipe);
+  ABSL_ASSIGN_OR_RETURN(Converter converter,
+                        Converter::Create(prepared, std::move(statistics)));
+  if (NeedsData(recipe)) {
+    ABSL_RETURN_IF_ERROR(converter.SetData(data));
+  }
+  return converter.Convert(recipe);
 }
 
 }  // namespace graft

@@ -10,7 +10,7 @@
 namespace graft {
 
 // Prepare(), Calibrate() and Convert() in one call. `data` is not read if the
-// recipe needs no statistics.
+// recipe needs neither statistics nor data.
 //
 //   ABSL_ASSIGN_OR_RETURN(Model model, LoadModel("model.pt2"));
 //   ABSL_ASSIGN_OR_RETURN(Dataset data, Dataset::Open(model, "calibration"));

@@ -17,6 +17,19 @@ namespace {
 
 using proto::Settings;
 
+absl::Status CheckWeights(const Settings::Weights& weights) {
+  if (!Settings::Rounding_IsValid(weights.rounding())) {
+    return absl::InvalidArgumentError("there is no such rounding");
+  }
+  if (weights.has_bits() && weights.bits() != 4 && weights.bits() != 8) {
+    return absl::InvalidArgumentError("bits must be 4 or 8");
+  }
+  if (weights.has_group_size() && weights.group_size() < 2) {
+    return absl::InvalidArgumentError("a group's size must be 2 or more");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckSettings(const Settings& settings) {
   const Settings::Activations& activations = settings.activations();
   if (!Settings::Precision_IsValid(settings.precision()) ||
@@ -38,11 +51,22 @@ absl::Status CheckSettings(const Settings& settings) {
     return absl::InvalidArgumentError(
         "a range must be finite, with its min below its max");
   }
-  return absl::OkStatus();
+  return CheckWeights(settings.weights());
 }
 
-bool UsesChannels(const Settings& settings) {
-  return settings.bias_correction() || settings.smoothing() > 0;
+absl::StatusOr<Recipe> Parse(absl::string_view text, bool may_be_empty) {
+  Recipe recipe;
+  absl::Status parsed = ParseTextProto(text, recipe);
+  // A newer version explains a field that this one does not know.
+  if (!parsed.ok() && recipe.version() <= kRecipeVersion) return parsed;
+  ABSL_RETURN_IF_ERROR(CheckRecipe(recipe));
+  if (!may_be_empty && recipe.ByteSizeLong() == 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the recipe is empty; `version: ", kRecipeVersion,
+                     "` alone gives the defaults"));
+  }
+  if (recipe.version() == 0) recipe.set_version(1);
+  return recipe;
 }
 
 }  // namespace
@@ -65,17 +89,12 @@ absl::Status CheckRecipe(const Recipe& recipe) {
 }
 
 absl::StatusOr<Recipe> ParseRecipe(absl::string_view text) {
-  Recipe recipe;
-  absl::Status parsed = ParseTextProto(text, recipe);
-  // A newer version explains a field that this one does not know.
-  if (!parsed.ok() && recipe.version() <= kRecipeVersion) return parsed;
-  ABSL_RETURN_IF_ERROR(CheckRecipe(recipe));
-  return recipe;
+  return Parse(text, /*may_be_empty=*/true);
 }
 
 std::string PrintRecipe(const Recipe& recipe) {
   Recipe versioned = recipe;
-  versioned.set_version(kRecipeVersion);
+  if (recipe.version() == 0) versioned.set_version(kRecipeVersion);
   google::protobuf::TextFormat::Printer printer;
   printer.SetUseUtf8StringEscaping(true);
   std::string text;
@@ -88,12 +107,8 @@ std::string PrintRecipe(const Recipe& recipe) {
 
 absl::StatusOr<Recipe> LoadRecipe(const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
-  absl::StatusOr<Recipe> recipe = ParseRecipe(text);
+  absl::StatusOr<Recipe> recipe = Parse(text, /*may_be_empty=*/false);
   if (!recipe.ok()) return InContext(path, recipe.status());
-  if (recipe->ByteSizeLong() == 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        path, ": the recipe is empty; `version: 1` alone gives the defaults"));
-  }
   return recipe;
 }
 
@@ -108,13 +123,32 @@ void KeepFloat(absl::string_view selector, Recipe& recipe) {
 }
 
 bool NeedsStatistics(const Recipe& recipe) {
-  return recipe.defaults().precision() == Settings::STATIC_INT8 ||
-         UsesChannels(recipe.defaults()) ||
-         absl::c_any_of(recipe.layers(), [](const Recipe::Rule& rule) {
-           const Settings& settings = rule.settings();
-           return UsesChannels(settings) ||
-                  (settings.has_precision() &&
-                   settings.precision() == Settings::STATIC_INT8);
+  const Precision usual = recipe.defaults().precision();
+  return usual == Settings::STATIC_INT8 ||
+         AnySettings(recipe, [&](const Settings& settings) {
+           const Precision precision =
+               settings.has_precision() ? settings.precision() : usual;
+           return precision == Settings::STATIC_INT8 ||
+                  settings.bias_correction() || settings.smoothing() > 0 ||
+                  (precision == Settings::DYNAMIC_INT8 &&
+                   (settings.activations().per_channel() ||
+                    recipe.defaults().activations().per_channel()));
+         });
+}
+
+bool NeedsData(const Recipe& recipe) {
+  return AnySettings(recipe, [](const Settings& settings) {
+    return settings.weights().rounding() != Settings::NEAREST;
+  });
+}
+
+bool HasCurrentDefaults(const Recipe& recipe) { return recipe.version() != 1; }
+
+bool AnySettings(const Recipe& recipe,
+                 absl::FunctionRef<bool(const Settings&)> test) {
+  return test(recipe.defaults()) ||
+         absl::c_any_of(recipe.layers(), [&](const Recipe::Rule& rule) {
+           return test(rule.settings());
          });
 }
 

@@ -35,7 +35,8 @@ bool IsTransformer(absl::Span<Node* const> nodes) {
 
 bool TakesDefaultSmoothing(const Candidate& layer, const Settings& settings) {
   return layer.is_linear() && settings.precision() == Settings::STATIC_INT8 &&
-         !settings.has_smoothing() && !settings.activations().has_range();
+         !settings.has_smoothing() && !settings.activations().has_range() &&
+         !settings.activations().per_channel();
 }
 
 bool SelectsAny(absl::string_view selector,
@@ -84,6 +85,35 @@ absl::Status CheckSelects(const Recipe::Rule& rule, const Candidates& found,
           : absl::StrCat("; the nearest name is \"", nearest->name, "\"")));
 }
 
+// Makes the precision one that `layer` can have.
+void FitPrecision(const Candidate& layer, const Recipe& recipe,
+                  Selection& selection) {
+  const Precision asked = selection.precision();
+  if (!layer.obstacle.empty()) {
+    selection.KeepFloat(layer.obstacle);
+  } else if (asked == Settings::FLOAT) {
+    return;
+  } else if (!layer.stores_weight()) {
+    if (asked != Settings::STATIC_INT8) selection.KeepFloat(selection.reason);
+  } else if ((layer.is_table || layer.is_half()) &&
+             asked != Settings::GROUPED && !HasCurrentDefaults(recipe)) {
+    selection.KeepFloat(
+        absl::StrCat("a recipe of version 1 leaves ",
+                     layer.is_table ? "tables" : "16-bit weights", " alone"));
+  } else if (asked == Settings::FLOAT16) {
+    if (layer.is_half()) selection.KeepFloat("its weight has 16 bits already");
+  } else if (layer.is_table) {
+    selection.settings.set_precision(Settings::GROUPED);
+  } else if (layer.is(Role::Kind::kRecurrent)) {
+    selection.settings.set_precision(Settings::DYNAMIC_INT8);
+  } else if (asked == Settings::GROUPED && !layer.can_group()) {
+    selection.KeepFloat("only linear layers and embeddings have groups");
+  } else if (asked == Settings::DYNAMIC_INT8 && !layer.is_linear() &&
+             !selection.overrides.has_precision()) {
+    selection.KeepFloat("dynamic quantization leaves convolutions in float");
+  }
+}
+
 Selection SelectFor(const Candidate& layer, const Recipe& recipe) {
   Selection selection = {.reason = "the recipe keeps it in float"};
   for (const Recipe::Rule& rule : recipe.layers()) {
@@ -104,20 +134,46 @@ Selection SelectFor(const Candidate& layer, const Recipe& recipe) {
   }
   selection.settings.MergeFrom(selection.overrides);
 
-  const Precision asked = selection.precision();
-  if (!layer.obstacle.empty()) {
-    selection.KeepFloat(layer.obstacle);
-  } else if (!layer.has_weight()) {
-    if (asked != Settings::STATIC_INT8) selection.KeepFloat(selection.reason);
-  } else if (layer.is(Role::Kind::kRecurrent)) {
-    if (asked == Settings::STATIC_INT8) {
-      selection.settings.set_precision(Settings::DYNAMIC_INT8);
-    }
-  } else if (asked == Settings::DYNAMIC_INT8 && !layer.is_linear() &&
-             !selection.overrides.has_precision()) {
-    selection.KeepFloat("dynamic quantization leaves convolutions in float");
-  }
+  FitPrecision(layer, recipe, selection);
   return selection;
+}
+
+// A table that is also a layer's weight is stored once, so all its readers are
+// grouped alike. The scores of a language model come straight from it, and
+// need eight bits.
+void TieToTable(const Candidates& found, absl::Span<const size_t> sharers,
+                std::vector<Selection>& selections) {
+  const auto layer = absl::c_find_if(
+      sharers, [&](size_t i) { return !found.layers[i].is_table; });
+  if (layer == sharers.end()) return;
+  const Selection& leader = selections[*layer];
+  Settings alike;
+  for (const size_t i : sharers) {
+    const Settings::Weights& asked = selections[i].overrides.weights();
+    Settings::Weights& weights = *alike.mutable_weights();
+    if (asked.has_bits()) {
+      weights.set_bits(std::max(weights.bits(), asked.bits()));
+    } else if (selections[i].settings.weights().bits() == 4 &&
+               absl::c_none_of(sharers, [&](size_t other) {
+                 return selections[other].overrides.weights().has_bits();
+               })) {
+      weights.set_bits(8);
+    }
+    if (asked.has_group_size()) weights.set_group_size(asked.group_size());
+  }
+  for (const size_t i : sharers) {
+    Selection& selection = selections[i];
+    if (found.layers[i].is_table && leader.precision() == Settings::FLOAT &&
+        selection.precision() != Settings::FLOAT &&
+        !selection.overrides.has_precision()) {
+      selection.KeepFloat(
+          absl::StrCat("it shares the weight of ", found.layers[*layer].name));
+    }
+    if (selection.precision() == Settings::GROUPED &&
+        alike.weights().ByteSizeLong() > 0) {
+      selection.Choose(alike);
+    }
+  }
 }
 
 }  // namespace
@@ -125,6 +181,20 @@ Selection SelectFor(const Candidate& layer, const Recipe& recipe) {
 void Selection::KeepFloat(std::string why) {
   settings.set_precision(Settings::FLOAT);
   reason = std::move(why);
+}
+
+void Selection::Choose(const Settings& choice) {
+  settings.MergeFrom(choice);
+  overrides.MergeFrom(choice);
+}
+
+bool LeavesPrecisionOpen(const Settings& settings) {
+  Settings::Activations activations = settings.activations();
+  activations.clear_per_channel();
+  const Settings::Weights& weights = settings.weights();
+  return !settings.has_precision() && activations.ByteSizeLong() == 0 &&
+         !settings.has_smoothing() && !settings.bias_correction() &&
+         !weights.per_tensor() && !weights.affine() && !weights.reduce_range();
 }
 
 bool Selects(const Recipe::Rule& rule, const Candidate& layer) {
@@ -144,6 +214,14 @@ absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,
   std::vector<Selection> selections;
   for (const Candidate& layer : found.layers) {
     Selection& selection = selections.emplace_back(SelectFor(layer, recipe));
+    // Which of a transformer's channels are large differs from token to token,
+    // so no fixed scales serve it as well as those found for each block.
+    if (HasCurrentDefaults(recipe) && layer.can_group() &&
+        (transformer || layer.tied_to_table ||
+         selection.settings.weights().has_group_size()) &&
+        LeavesPrecisionOpen(selection.settings)) {
+      selection.settings.set_precision(Settings::GROUPED);
+    }
     // A gate sees one number of each channel for each image. A range calibrated
     // on so few clips the next image's.
     if (gates.contains(&layer.base()) && layer.has_weight() &&
@@ -155,6 +233,12 @@ absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,
     if (transformer && TakesDefaultSmoothing(layer, selection.settings)) {
       selection.settings.set_smoothing(kTransformerSmoothing);
       selection.overrides.set_smoothing(kTransformerSmoothing);
+    }
+  }
+  for (size_t i = 0; i < found.layers.size(); ++i) {
+    const Candidate& layer = found.layers[i];
+    if (layer.tied_to_table && layer.sharers.front() == i) {
+      TieToTable(found, layer.sharers, selections);
     }
   }
   return selections;

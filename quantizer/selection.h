@@ -17,6 +17,8 @@ namespace graft::quantizer {
 struct Selection {
   Precision precision() const { return settings.precision(); }
   void KeepFloat(std::string why);
+  // Adds what graft chose to both the settings and the overrides.
+  void Choose(const proto::Settings& choice);
 
   proto::Settings overrides;  // How it differs from the defaults.
   // Over the defaults, with a precision that the layer can have.
@@ -25,6 +27,9 @@ struct Selection {
 };
 
 bool Selects(const Recipe::Rule& rule, const Candidate& layer);
+
+// True if `settings` neither give a precision nor mean static int8.
+bool LeavesPrecisionOpen(const proto::Settings& settings);
 
 // One for each of found.layers. Fails if a rule names nothing in `graph`.
 absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,

@@ -26,7 +26,12 @@ bool IsPossible(const TensorStatistics& seen) {
   if (!IsRange(seen.min(), seen.max()) ||
       seen.histogram_size() != (seen.count() == 0 ? 0 : kHistogramBins) ||
       seen.channel_min_size() != channels ||
-      seen.channel_max_size() != channels) {
+      seen.channel_max_size() != channels ||
+      (!seen.channel_squares().empty() &&
+       seen.channel_squares_size() != channels) ||
+      !absl::c_all_of(seen.channel_squares(), [](double sum) {
+        return std::isfinite(sum) && sum >= 0;
+      })) {
     return false;
   }
   for (int i = 0; i < channels; ++i) {

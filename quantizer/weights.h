@@ -5,7 +5,6 @@
 
 #include <ATen/core/Tensor.h>
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -14,9 +13,10 @@
 
 #include "absl/status/statusor.h"
 #include "graft/quantizer/candidates.h"
-#include "graft/quantizer/observers.h"
+#include "graft/quantizer/channel_scales.h"
 #include "graft/quantizer/recipe.h"
 #include "graft/quantizer/statistics.h"
+#include "graft/weights/compensation.h"
 #include "graft/weights/encoded_weight.h"
 
 namespace graft::quantizer {
@@ -25,16 +25,18 @@ struct LayerTensors {
   // Parallel to Candidate::weights. A recurrent layer's biases stay in float32.
   std::vector<EncodedWeight> weights;
   std::optional<at::Tensor> corrected_bias = {};
-  // With smoothing: what to multiply the input by, and its range after that.
-  std::optional<at::Tensor> multiplier = {};
-  ValueRange smoothed_range = {};
+  // What the input is multiplied by, and the weight was divided by.
+  std::optional<ChannelScales> scales = {};
 };
 
-// True if `settings` move part of the spread of the input into the weight.
-bool Smooths(const Candidate& layer, const proto::Settings& settings);
+// What is known of a layer's input. Either may be null.
+struct InputKnowledge {
+  const TensorStatistics* channels = nullptr;  // With one entry for each.
+  const InputMoments* moments = nullptr;
+};
 
-// Not where the bias is computed, or is scaled as addmm can scale it.
-bool CanCorrectBias(const Candidate& layer);
+// The float32 weight that tensors.weights[0] is a rounding of.
+at::Tensor UnroundedWeight(const Candidate& layer, const LayerTensors& tensors);
 
 // How many times smaller than is typical the weights of `layer` are for some
 // input channel. Such a channel is likely as many times larger than the rest.
@@ -44,15 +46,18 @@ double InputChannelSpread(const Candidate& layer);
 // layers with tied weights share the result. May throw, as LibTorch does.
 class WeightStore {
  public:
-  // `channels` describes the channels of the layer's input, or is null.
-  absl::StatusOr<LayerTensors> TensorsFor(const Candidate& layer,
-                                          const proto::Settings& settings,
-                                          const TensorStatistics* channels);
+  // Null unless Round() has been called for these.
+  const LayerTensors* Find(const Candidate& layer,
+                           const proto::Settings& settings) const;
+  // `layer` is one of `found`.
+  absl::Status Round(const Candidates& found, const Candidate& layer,
+                     const proto::Settings& settings, InputKnowledge input);
 
  private:
-  absl::StatusOr<LayerTensors> Compute(const Candidate& layer,
-                                       const proto::Settings& settings,
-                                       const TensorStatistics* channels);
+  absl::StatusOr<EncodedWeight> RoundOnce(const Candidate& layer,
+                                          const at::Tensor& original,
+                                          const Encoding& encoding,
+                                          const InputMoments* moments);
 
   // By layer name and settings.
   std::map<std::pair<std::string, std::string>, LayerTensors> layers_;

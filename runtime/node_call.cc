@@ -188,7 +188,7 @@ struct NodeCall::Prepared {
   }
 
   absl::Status Run(absl::Span<const c10::IValue> operands, Stack& stack,
-                   BlockRunner run_block) const {
+                   BlockRunner run_block, bool gradients) const {
     stack.clear();
     for (size_t i = 0; i < literals.size(); ++i) {
       if (literals[i]) {
@@ -201,7 +201,7 @@ struct NodeCall::Prepared {
     if (schema != nullptr && schema->is_vararg()) {
       stack.emplace_back(static_cast<int64_t>(literals.size()));
     }
-    const at::NoGradGuard no_grad;
+    const at::AutoGradMode mode(gradients);
     ABSL_RETURN_IF_ERROR(kernel(stack, run_block));
     if (node->results().empty()) stack.clear();
     if (schema != nullptr) Unpack(*node, stack);
@@ -235,10 +235,22 @@ absl::StatusOr<NodeCall> NodeCall::Prepare(const Node& node,
 
 absl::Status NodeCall::Run(absl::Span<const c10::IValue> operands,
                            Stack& results, BlockRunner run_block) const {
+  return Run(operands, results, run_block, /*gradients=*/false);
+}
+
+absl::Status NodeCall::RunWithGradients(absl::Span<const c10::IValue> operands,
+                                        Stack& results,
+                                        BlockRunner run_block) const {
+  return Run(operands, results, run_block, /*gradients=*/true);
+}
+
+absl::Status NodeCall::Run(absl::Span<const c10::IValue> operands,
+                           Stack& results, BlockRunner run_block,
+                           bool gradients) const {
   const kernels::FullTeam team(at::get_num_threads());
   const Node& node = *prepared_->node;
   absl::Status status = CatchExceptions(
-      [&] { return prepared_->Run(operands, results, run_block); });
+      [&] { return prepared_->Run(operands, results, run_block, gradients); });
   // An error from a nested block names its own layer.
   if (status.ok() || absl::StartsWith(status.message(), "layer "))
     return status;

@@ -27,6 +27,9 @@ class NodeCall {
   // parallel to node.results(). Never throws; the error names the layer.
   absl::Status Run(absl::Span<const c10::IValue> operands, Stack& results,
                    BlockRunner run_block) const;
+  // The same, recording for autograd where an operand requires a gradient.
+  absl::Status RunWithGradients(absl::Span<const c10::IValue> operands,
+                                Stack& results, BlockRunner run_block) const;
   // For a node without nested blocks.
   absl::Status Run(absl::Span<const c10::IValue> operands,
                    Stack& results) const;
@@ -34,6 +37,9 @@ class NodeCall {
  private:
   struct Prepared;
   explicit NodeCall(std::shared_ptr<const Prepared> prepared);
+
+  absl::Status Run(absl::Span<const c10::IValue> operands, Stack& results,
+                   BlockRunner run_block, bool gradients) const;
 
   std::shared_ptr<const Prepared> prepared_;
 };

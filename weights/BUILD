@@ -10,6 +10,16 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "compensation",
+    srcs = ["compensation.cc"],
+    hdrs = ["compensation.h"],
+    deps = [
+        "//ops:encoding",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
     name = "encoded_weight",
     srcs = [
         "encoded_weight.cc",
@@ -33,9 +43,11 @@ graft_cc_test(
     srcs = ["weights_test.cc"],
     deps = [
         ":channel_map",
+        ":compensation",
         ":encoded_weight",
         "//ir:effects",
         "//model:constants",
+        "//ops:groups",
         "//third_party:libtorch",
     ],
 )

@@ -56,7 +56,10 @@ EncodedWeight PackGroups(const at::Tensor& levels, const at::Tensor& scales,
                          const Encoding& encoding) {
   at::Tensor values = InGroups(levels.to(at::kChar), encoding.group_size);
   if (HasFourBits(encoding.grid)) {
-    const auto halves = values.add(kNibbleOffset).to(at::kByte).chunk(2, 2);
+    const auto halves = at::constant_pad_nd(values, {0, values.size(2) % 2})
+                            .add_(kNibbleOffset)
+                            .to(at::kByte)
+                            .chunk(2, 2);
     values = halves[0].bitwise_or(halves[1].bitwise_left_shift(4));
   } else {
     values = values.flatten(1);
@@ -76,10 +79,8 @@ absl::StatusOr<EncodedWeight> EncodeGroups(const at::Tensor& matrix,
     return absl::InvalidArgumentError(
         "only a matrix has groups, of integers around zero");
   }
-  if (encoding.group_size < 2 ||
-      (HasFourBits(encoding.grid) && encoding.group_size % 2 != 0)) {
-    return absl::InvalidArgumentError(
-        "a group has 2 numbers or more, and with 4 bits an even count of them");
+  if (encoding.group_size < 2) {
+    return absl::InvalidArgumentError("a group has 2 numbers or more");
   }
   const at::Tensor scales = CompactScales(ExtremeScales(matrix, encoding));
   const at::Tensor levels = InGroups(matrix, encoding.group_size)
@@ -95,6 +96,7 @@ GroupedRows EncodedWeight::Rows(int64_t first, int64_t last) const {
   at::Tensor rows = values.slice(0, first, last);
   if (IsPacked(*this)) {
     rows = at::cat({rows.bitwise_and(15), rows.bitwise_right_shift(4)}, 2)
+               .narrow(2, 0, encoding.group_size)
                .flatten(1)
                .to(at::kChar)
                .sub_(kNibbleOffset);
@@ -154,11 +156,12 @@ std::optional<EncodedWeight> ReadGroups(
   const int64_t size = matrix.encoding.group_size;
   const int64_t rows = scales->size(0);
   const int64_t groups = scales->size(1);
-  const bool fits = matrix.packed
-                        ? values->scalar_type() == at::kByte && size % 2 == 0 &&
-                              values->sizes().equals({rows, groups, size / 2})
-                        : values->scalar_type() == at::kChar &&
-                              values->sizes().equals({rows, groups * size});
+  const bool fits =
+      matrix.packed
+          ? values->scalar_type() == at::kByte &&
+                values->sizes().equals({rows, groups, CountGroups(size, 2)})
+          : values->scalar_type() == at::kChar &&
+                values->sizes().equals({rows, groups * size});
   const int64_t columns = matrix.columns.value_or(groups * size);
   if (!fits || CountGroups(columns, size) != groups) return std::nullopt;
   return EncodedWeight{.values = *values,

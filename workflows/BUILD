@@ -57,13 +57,17 @@ graft_cc_library(
         "quantize.cc",
         "quantize_check.cc",
         "quantize_check.h",
+        "quantize_defaults.cc",
+        "quantize_defaults.h",
     ],
     hdrs = ["quantize.h"],
     implementation_deps = [
         ":eval_mode",
         "//ir:status",
+        "//ops:groups",
         "//ops:quantization",
         "//quant_patterns:layer_role",
+        "//quantizer:calibration_call",
         "//quantizer:choices",
     ],
     deps = [

@@ -1,5 +1,6 @@
 #include "graft/workflows/quantize.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -10,7 +11,7 @@
 #include "graft/quantizer/search/holdout.h"
 #include "graft/quantizer/search/search.h"
 #include "graft/workflows/eval_mode.h"
-#include "graft/workflows/quantize_check.h"
+#include "graft/workflows/quantize_defaults.h"
 
 namespace graft {
 namespace {
@@ -56,7 +57,8 @@ struct ChosenData {
 absl::StatusOr<ChosenData> ChooseData(const Model& prepared,
                                       const QuantizeJob& job) {
   std::optional<Dataset> calibration;
-  if (job.calibration && NeedsStatistics(job.recipe.value))
+  if (job.calibration &&
+      (NeedsStatistics(job.recipe.value) || MayRoundWithData(prepared, job)))
     calibration = job.calibration->value;
   if (job.validation)
     return ChosenData{calibration, job.validation, Data::kValidation};
@@ -86,7 +88,7 @@ absl::StatusOr<Statistics> GatherStatistics(const Model& prepared,
   for (const auto& [shard, name] : job.statistics) {
     ABSL_RETURN_IF_ERROR(About(name, MergeStatistics(shard, total)));
   }
-  if (data.calibration) {
+  if (data.calibration && NeedsStatistics(job.recipe.value)) {
     ABSL_ASSIGN_OR_RETURN(const Statistics seen,
                           CalibrateOn(prepared, *data.calibration, job));
     ABSL_RETURN_IF_ERROR(MergeStatistics(seen, total));
@@ -94,26 +96,16 @@ absl::StatusOr<Statistics> GatherStatistics(const Model& prepared,
   return total;
 }
 
-absl::StatusOr<QuantizeReport> ConvertOnce(const Model& prepared,
-                                           Converter& converter,
-                                           const ChosenData& data,
-                                           const QuantizeJob& job) {
-  ABSL_ASSIGN_OR_RETURN(QuantizedModel quantized,
-                        converter.Convert(job.recipe.value));
-  QuantizeReport report = {.quantized = std::move(quantized)};
-  ABSL_RETURN_IF_ERROR(CheckQuantized(prepared, data.validation, job, report));
-  return report;
-}
-
 absl::StatusOr<QuantizeReport> MeetBudget(const Model& prepared,
                                           Converter& converter,
                                           const ChosenData& data,
                                           const QuantizeJob& job) {
-  ABSL_ASSIGN_OR_RETURN(SearchResult found,
-                        SearchRecipe(prepared, converter, *data.validation,
-                                     {.min_sqnr_db = *job.min_sqnr_db,
-                                      .recipe = job.recipe.value,
-                                      .progress = job.progress}));
+  ABSL_ASSIGN_OR_RETURN(
+      SearchResult found,
+      SearchRecipe(prepared, converter, *data.validation,
+                   {.min_sqnr_db = *job.min_sqnr_db,
+                    .recipe = DraftRecipe(prepared, job, /*accurate=*/true),
+                    .progress = job.progress}));
   QuantizeReport::Search search = {
       .initial_sqnr_db = found.initial_sqnr_db,
       .kept = found.kept,
@@ -149,14 +141,21 @@ absl::StatusOr<QuantizeReport> QuantizeAndCheck(const Model& model,
   ABSL_ASSIGN_OR_RETURN(const ChosenData data, ChooseData(prepared, job));
   ABSL_ASSIGN_OR_RETURN(Statistics statistics,
                         GatherStatistics(prepared, data, job));
-  const uint64_t calls = statistics.calls();
+  const uint64_t calls = std::max<uint64_t>(
+      statistics.calls(), data.calibration ? data.calibration->size() : 0);
   ABSL_ASSIGN_OR_RETURN(
       Converter converter,
       Converter::Create(prepared, std::move(statistics), *job.patterns));
-  ABSL_ASSIGN_OR_RETURN(QuantizeReport report,
-                        job.min_sqnr_db
-                            ? MeetBudget(prepared, converter, data, job)
-                            : ConvertOnce(prepared, converter, data, job));
+  if (data.calibration) {
+    ABSL_RETURN_IF_ERROR(
+        About(job.calibration->name,
+              converter.SetData(*data.calibration, job.progress)));
+  }
+  ABSL_ASSIGN_OR_RETURN(
+      QuantizeReport report,
+      job.min_sqnr_db ? MeetBudget(prepared, converter, data, job)
+                      : ConvertWithCare(prepared, converter, data.validation,
+                                        data.source, job));
   report.calibration_calls = calls;
   report.measured_on = data.source;
   report.validation_calls = data.validation ? data.validation->size() : 0;

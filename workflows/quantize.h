@@ -23,6 +23,8 @@ namespace graft {
 // Without a budget, a model whose output has less than this is ruined: a fifth
 // of the output's amplitude is noise.
 inline constexpr double kRuinedSqnrDb = 14;
+// The same for a model with 4-bit weights, which is expected to be far noisier.
+inline constexpr double kRuinedFourBitSqnrDb = 6;
 
 // Something that an error may be about, with what to call it there: a path,
 // say.
@@ -34,7 +36,7 @@ struct Named {
 
 struct QuantizeJob {
   Named<Recipe> recipe = {};
-  // Typical inputs. They give the ranges, if the recipe needs any.
+  // Typical inputs. They give the ranges, and improve the rounding.
   std::optional<Named<Dataset>> calibration = {};
   // What CalibrateModel() found on other shards of the data. All are merged.
   std::vector<Named<Statistics>> statistics = {};
@@ -49,7 +51,7 @@ struct QuantizeJob {
 struct QuantizeReport {
   enum class Verdict : uint8_t {
     kOk,
-    kRuined,        // `sqnr_db` is below kRuinedSqnrDb.
+    kRuined,        // `sqnr_db` is below `least_sqnr_db`.
     kSuspect,       // Nothing could be measured, and `suspect` looks ruinous.
     kBudgetMissed,  // Only the all-float model meets it.
   };
@@ -85,6 +87,9 @@ struct QuantizeReport {
   // model's picks.
   std::optional<double> sqnr_db = {};
   bool aligned = false;
+  double least_sqnr_db = kRuinedSqnrDb;  // Without a budget.
+  // The layers that went to a wider type unasked, lest they ruin the model.
+  std::vector<std::string> widened = {};
   std::vector<std::string> not_measured =
       {};  // Quantized layers that no call reached.
   std::string suspect = {};

@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "graft/ir/status.h"
+#include "graft/ops/groups.h"
 #include "graft/ops/quantization.h"
 #include "graft/quant_patterns/layer_role.h"
 #include "graft/quantizer/choices.h"
@@ -39,9 +40,10 @@ absl::StatusOr<Reach> FindReach(const Model& quantized, const Dataset& data,
   ABSL_ASSIGN_OR_RETURN(const Model model, quantized.Clone());
   std::vector<Node*> layers = model.graph().AllNodes();
   std::erase_if(layers, [&](const Node* node) {
-    return !AsWeightedLayer(*node, patterns) ||
+    return !(AsWeightedLayer(*node, patterns) || AsLookup(*node)) ||
            absl::c_none_of(node->operands(), [](const Value* operand) {
-             return IsDequantize(*operand->node());
+             return IsDequantize(*operand->node()) ||
+                    AsGroupedMatrix(*operand->node());
            });
   });
   const size_t all = layers.size();
@@ -87,14 +89,22 @@ absl::Status Measure(const Model& prepared, const Dataset& data,
 
 }  // namespace
 
+bool HasFourBits(const QuantizedModel& quantized) {
+  return AnySettings(quantized.recipe, [](const proto::Settings& settings) {
+    return settings.weights().bits() == 4;
+  });
+}
+
 absl::Status CheckQuantized(const Model& prepared,
                             const std::optional<Dataset>& data,
                             const QuantizeJob& job, QuantizeReport& report) {
+  if (HasFourBits(report.quantized))
+    report.least_sqnr_db = kRuinedFourBitSqnrDb;
   if (data) {
     ABSL_RETURN_IF_ERROR(Measure(prepared, *data, job, report));
   }
   if (report.sqnr_db) {
-    if (report.sqnr_db < kRuinedSqnrDb)
+    if (report.sqnr_db < report.least_sqnr_db)
       report.verdict = QuantizeReport::Verdict::kRuined;
     return absl::OkStatus();
   }

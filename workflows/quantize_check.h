@@ -10,6 +10,8 @@
 
 namespace graft {
 
+bool HasFourBits(const QuantizedModel& quantized);
+
 // Measures report.quantized against `prepared` on `data`, if there is any, and
 // gives the verdict.
 absl::Status CheckQuantized(const Model& prepared,

@@ -75,7 +75,6 @@ bool RecipeText(absl::string_view input) {
   ABSL_CHECK_OK(SaveRecipe(*recipe, file.path()));
   const absl::StatusOr<Recipe> again = LoadRecipe(file.path());
   ABSL_CHECK_OK(again.status());
-  recipe->set_version(kRecipeVersion);  // As saving does.
   ABSL_CHECK_EQ(again->SerializeAsString(), recipe->SerializeAsString());
   return true;
 }

@@ -5,6 +5,8 @@ graft_cc_library(
     name = "commands",
     srcs = [
         "calibrate.cc",
+        "progress_log.cc",
+        "progress_log.h",
         "quantize.cc",
         "subject.cc",
         "subject.h",
@@ -30,6 +32,7 @@ graft_cc_library(
         "//tools/graft:terminal",
         "//tools/graft/common:pattern_table_file",
         "//tools/graft/common:switched",
+        "//workflows:progress",
         "//workflows:quantize",
     ],
     alwayslink = True,

@@ -86,10 +86,28 @@ class ModelsTest : public CommandTest {
   double Figure(const char* name) { return report_[name].get<double>(); }
 };
 
-TEST_F(ModelsTest, ARuinedModelIsSavedOnlyOnRequest) {
+TEST_F(ModelsTest, ALayerThatWouldRuinTheModelGoesToAWiderType) {
   SavePerceptron(5000);
   const std::string line =
-      "graft quantize $OUT/m.pt2 --calibration $OUT/x.safetensors -o $OUT/q ";
+      "graft quantize $OUT/m.pt2 --calibration $OUT/x.safetensors ";
+  for (const char* flags : {"", "--observer min-max", "--dynamic"}) {
+    ASSERT_EQ(Run(line + "-o $OUT/q " + flags), 0) << flags << errors_;
+    EXPECT_GT(Figure("output_sqnr_db"), 20) << flags;
+    // By default a scale for each channel is enough.
+    EXPECT_EQ(report_["widened"].dump(), *flags == 0 ? "[]" : R"(["fc2"])");
+    const double sqnr_db = Figure("output_sqnr_db");
+    ASSERT_EQ(Run(line + "-o $OUT/again --recipe-of $OUT/q"), 0) << errors_;
+    EXPECT_EQ(Figure("output_sqnr_db"), sqnr_db);
+    EXPECT_TRUE(Content("$OUT/q") == Content("$OUT/again"));
+  }
+}
+
+TEST_F(ModelsTest, ARecipeThatRuinsTheModelIsSavedOnlyOnRequest) {
+  SavePerceptron(5000);
+  Put(Expand("$OUT/stored"), "version: 1");
+  const std::string line =
+      "graft quantize $OUT/m.pt2 --calibration $OUT/x.safetensors -o $OUT/q "
+      "--recipe $OUT/stored ";
   for (const char* flags : {"", "--dynamic", "--save-recipe $OUT/recipe"}) {
     EXPECT_EQ(Run(line + flags), 3) << flags;
     EXPECT_LT(Figure("output_sqnr_db"), 14);

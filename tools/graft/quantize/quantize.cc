@@ -24,6 +24,7 @@
 #include "graft/quantizer/recipe.h"
 #include "graft/tools/graft/command.h"
 #include "graft/tools/graft/common/switched.h"
+#include "graft/tools/graft/quantize/progress_log.h"
 #include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/quantize/summary.h"
 #include "graft/tools/graft/terminal.h"
@@ -67,6 +68,31 @@ class QuantizeCommand : public Command {
                                   "Where to save the model", "OUT", true}),
          {"--dynamic", &dynamic_,
           "Find the ranges of linear and recurrent layers on each call"},
+         {"--weights",
+          &weights_,
+          "Store linear layers and embeddings with a scale for each group of "
+          "weights",
+          "TYPE",
+          false,
+          {"int8", "int4"}},
+         {.names = "--group-size",
+          .target = &group_size_,
+          .help = "How many weights share a scale (default: 32)",
+          .value_name = "N",
+          .minimum = 2},
+         {"--effort",
+          &effort_,
+          "best spends minutes on learning the rounding (default: fast)",
+          "LEVEL",
+          false,
+          {"fast", "best"}},
+         {"--target",
+          &target_,
+          "The processors to suit; vnni allows all 8 bits in every weight "
+          "(default: avx2)",
+          "CPU",
+          false,
+          {"avx2", "vnni"}},
          {"--float16", &float16_, "Only store the weights in float16"},
          {"--keep-float", &keep_float_, "Leave this layer or module in float",
           "LAYER"},
@@ -98,7 +124,8 @@ class QuantizeCommand : public Command {
          Writes(Content::kRecipe,
                 {"--save-recipe", &saved_recipe_path_,
                  "Save what was chosen, to edit and replay", "FILE"})});
-    return {"quantize", "Optimize a model, calibrate it and convert it to int8",
+    return {"quantize",
+            "Optimize a model, calibrate it and convert it to int8 or int4",
             "graft quantize model.pt2 --calibration inputs/ -o int8.pt2",
             options};
   }
@@ -108,7 +135,7 @@ class QuantizeCommand : public Command {
     ABSL_RETURN_IF_ERROR(CheckData(recipe));
     ABSL_ASSIGN_OR_RETURN(QuantizeJob job, LoadJob(recipe));
     ProgressBar bar;
-    job.progress = bar.AsProgress();
+    job.progress = WithLog(bar.AsProgress(), /*every_stage=*/NeedsData(recipe));
     const absl::StatusOr<QuantizeReport> report =
         QuantizeAndCheck(subject_.model(), job);
     bar.Wipe();
@@ -123,15 +150,26 @@ class QuantizeCommand : public Command {
  private:
   // The file's recipe, with the flags on top.
   absl::StatusOr<Recipe> BuildRecipe() const {
-    if (dynamic_ && float16_) {
-      return UsageError("choose one of --dynamic and --float16");
+    if (float16_ && (dynamic_ || !weights_.empty())) {
+      return UsageError(absl::StrCat("choose one of ",
+                                     dynamic_ ? "--dynamic" : "--weights",
+                                     " and --float16"));
     }
     if (!recipe_path_.empty() && !recipe_of_path_.empty()) {
       return UsageError("choose one of --recipe and --recipe-of");
     }
     Recipe flags;
     Settings settings;
-    if (dynamic_) settings.set_precision(Settings::DYNAMIC_INT8);
+    if (dynamic_ || !weights_.empty())
+      settings.set_precision(Settings::GROUPED);
+    if (!weights_.empty()) {
+      settings.mutable_weights()->set_bits(weights_ == "int4" ? 4 : 8);
+    }
+    if (group_size_ > 0)
+      settings.mutable_weights()->set_group_size(group_size_);
+    if (effort_ == "best")
+      settings.mutable_weights()->set_rounding(Settings::LEARNED);
+    if (target_ == "vnni") settings.mutable_weights()->set_reduce_range(false);
     if (float16_) settings.set_precision(Settings::FLOAT16);
     if (smoothing_) settings.set_smoothing(*smoothing_);
     if (!observer_.empty()) {
@@ -146,7 +184,19 @@ class QuantizeCommand : public Command {
       return UsageError(status.message());
     }
     ABSL_ASSIGN_OR_RETURN(Recipe recipe, ReadRecipe());
+    // Under a recipe of version 1, --dynamic keeps its meaning.
+    if (dynamic_ && weights_.empty() && !HasCurrentDefaults(recipe)) {
+      flags.mutable_defaults()->set_precision(Settings::DYNAMIC_INT8);
+    }
     recipe.MergeFrom(flags);
+    if (effort_ == "fast" &&
+        recipe.defaults().weights().rounding() == Settings::LEARNED) {
+      recipe.mutable_defaults()->mutable_weights()->set_rounding(
+          Settings::COMPENSATED);
+    }
+    if (target_ == "avx2" && !recipe.defaults().weights().reduce_range()) {
+      recipe.mutable_defaults()->mutable_weights()->clear_reduce_range();
+    }
     return recipe;
   }
 
@@ -177,7 +227,13 @@ class QuantizeCommand : public Command {
     if (subject_.has_calibration()) return absl::OkStatus();
     if (NeedsStatistics(recipe) && statistics_paths_.empty()) {
       return UsageError(
-          "give typical inputs with --calibration; --dynamic alone needs none");
+          "give typical inputs with --calibration; --dynamic and --weights "
+          "alone need none");
+    }
+    if (NeedsData(recipe)) {
+      return UsageError(absl::StrCat(
+          effort_ == "best" ? "--effort best" : "the recipe's rounding",
+          " needs typical inputs; give them with --calibration"));
     }
     if (min_sqnr_db_ && validation_path_.empty()) {
       return UsageError("--min-sqnr needs --calibration or --validation");
@@ -235,6 +291,10 @@ class QuantizeCommand : public Command {
   std::string output_path_;
   bool dynamic_ = false;
   bool float16_ = false;
+  std::string weights_;
+  int group_size_ = 0;
+  std::string effort_;
+  std::string target_;
   std::vector<std::string> keep_float_;
   std::optional<double> min_sqnr_db_;
   bool no_verify_ = false;

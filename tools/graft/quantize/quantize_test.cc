@@ -1,7 +1,9 @@
 #include <array>
+#include <cmath>
 #include <filesystem>
 #include <iterator>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -85,6 +87,64 @@ TEST_F(QuantizeCommandTest, SavedStatisticsAndRecipeGiveTheSameBytes) {
 TEST_F(QuantizeCommandTest, DynamicNeedsNoData) {
   ASSERT_EQ(Graft("quantize", "int8.pt2", " --dynamic"), 0) << errors_;
   EXPECT_EQ(report_["quantized"].dump(), R"(["fc"])");
+}
+
+TEST_F(QuantizeCommandTest, WeightsAreGroupedAndDataImprovesThem) {
+  const std::string flags =
+      " --weights int4 --group-size 12 --validation "
+      "examples/digits/test.safetensors";
+  double sqnr_db = 0;
+  for (const auto& [more, rounding] :
+       {std::pair<std::string, std::string>("", "nearest"),
+        {kData, "compensated"},
+        {absl::StrCat(kData, " --effort best"), "learned"}}) {
+    ASSERT_EQ(Graft("quantize", "q.pt2", flags + more), 0) << errors_;
+    EXPECT_EQ(report_["layers"].back()["precision"], "grouped int4");
+    EXPECT_EQ(report_["rounding"], rounding);
+    EXPECT_GT(report_["output_sqnr_db"].get<double>(), sqnr_db) << rounding;
+    sqnr_db = report_["output_sqnr_db"].get<double>();
+  }
+  EXPECT_THAT(errors_, HasSubstr("learning: 1 of"));
+  EXPECT_GE(Accuracy(Path("q.pt2")), Accuracy(kModel) - 1);
+  ASSERT_EQ(Graft("quantize", "again.pt2",
+                  absl::StrCat(kData, " --recipe-of ", Path("q.pt2"))),
+            0)
+      << errors_;
+  EXPECT_TRUE(Content(Path("q.pt2")) == Content(Path("again.pt2")));
+}
+
+TEST_F(QuantizeCommandTest, ATargetWithVnniGetsTheEighthBit) {
+  ASSERT_EQ(Graft("quantize", "q.pt2", kData), 0) << errors_;
+  const auto seven_bits = report_["output_sqnr_db"].get<double>();
+  ASSERT_EQ(Graft("quantize", "q.pt2", absl::StrCat(kData, " --target vnni")),
+            0);
+  EXPECT_GT(report_["output_sqnr_db"].get<double>(), seven_bits + 1);
+}
+
+TEST_F(QuantizeCommandTest, DataWithANaNIsNamed) {
+  const Model model = Load(kModel);
+  const Values inputs =
+      Dataset::Open(model, "examples/digits/calibration")->Read(0).value();
+  std::filesystem::create_directory(Path("data"));
+  ASSERT_OK(WriteTensorFile({{"0", inputs[0]}}, Path("data/fine.safetensors")));
+  inputs[0].toTensor().flatten()[5].fill_(std::nan(""));
+  ASSERT_OK(WriteTensorFile({{"0", inputs[0]}}, Path("data/odd.safetensors")));
+  for (const char* flags : {"", " --weights int4"}) {
+    EXPECT_EQ(Graft("quantize", "q.pt2",
+                    absl::StrCat(" --calibration ", Path("data"), flags)),
+              1);
+    EXPECT_THAT(errors_, AllOf(HasSubstr("odd.safetensors"), HasSubstr("NaN")));
+  }
+}
+
+TEST_F(QuantizeCommandTest, FlagsThatCannotApplyAreRefused) {
+  for (const char* flags :
+       {" --weights int4 --float16", " --weights int3",
+        " --weights int4 --group-size 1", " --weights int4 --effort best"}) {
+    EXPECT_EQ(Graft("quantize", "q.pt2", flags), 2) << flags;
+  }
+  EXPECT_EQ(Graft("quantize", "q.pt2", " --float16 --group-size 16"), 1);
+  EXPECT_THAT(errors_, HasSubstr("group_size would change no layer"));
 }
 
 TEST_F(QuantizeCommandTest, AFailureWritesNothing) {

@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -21,8 +23,10 @@ namespace {
 using proto::Settings;
 using Verdict = QuantizeReport::Verdict;
 
-const char* PrecisionName(Precision precision) {
-  switch (precision) {
+const char* PrecisionName(const LayerChoice& layer) {
+  switch (layer.precision) {
+    case Settings::GROUPED:
+      return layer.weight_bits == 4 ? "grouped int4" : "grouped int8";
     case Settings::STATIC_INT8:
       return "static int8";
     case Settings::DYNAMIC_INT8:
@@ -37,23 +41,29 @@ const char* PrecisionName(Precision precision) {
 void ReportLayers(const QuantizedModel& result, Output output) {
   output.json["quantized"] = result.quantized();
   output.json["kept_float"] = result.kept_float();
-  std::map<Precision, int> counts;
+  // Float comes last.
+  std::map<std::pair<bool, std::string>, int> counts;
   std::vector<std::vector<std::string>> kept = {{"In float", "Why"}};
   for (const LayerChoice& layer : result.layers) {
-    ++counts[layer.precision];
+    ++counts[{!layer.is_quantized(), PrecisionName(layer)}];
     if (!layer.is_quantized()) kept.push_back({layer.name, layer.reason});
-    output.json["layers"].push_back(
-        {{"name", layer.name},
-         {"precision", PrecisionName(layer.precision)},
-         {"fused", layer.fused},
-         {"reason", layer.reason}});
+    output.json["layers"].push_back({{"name", layer.name},
+                                     {"precision", PrecisionName(layer)},
+                                     {"fused", layer.fused},
+                                     {"reason", layer.reason}});
   }
   if (kept.size() > 1) absl::StrAppend(&output.text, FormatTable(kept), "\n");
   std::vector<std::string> parts;
   for (const auto& [precision, count] : counts) {
-    parts.push_back(absl::StrCat(count, " in ", PrecisionName(precision)));
+    parts.push_back(absl::StrCat(count, " in ", precision.second));
   }
   absl::StrAppend(&output.text, "Layers: ", absl::StrJoin(parts, ", "), "\n");
+  const std::string rounding = absl::AsciiStrToLower(
+      Settings::Rounding_Name(result.recipe.defaults().weights().rounding()));
+  output.json["rounding"] = rounding;
+  if (NeedsData(result.recipe)) {
+    absl::StrAppend(&output.text, "Rounding of the weights: ", rounding, "\n");
+  }
 }
 
 absl::string_view NameOf(QuantizeReport::Data data) {
@@ -117,6 +127,7 @@ absl::Status Summarize(const QuantizeReport& report, Output output) {
                     CountOfCalls(report.calibration_calls), "\n");
   }
   ReportLayers(report.quantized, output);
+  output.json["widened"] = report.widened;
   output.json["output_sqnr_db"] = nullptr;
   output.json["not_measured"] = report.not_measured;
   if (!report.not_measured.empty()) {
@@ -131,7 +142,7 @@ absl::Status Summarize(const QuantizeReport& report, Output output) {
         "quantization ruins the model: %.1f dB on %s is below %g dB. "
         "--min-sqnr DB keeps the worst layers in float, and --no-verify saves "
         "the model as it is, for `graft compare`",
-        *report.sqnr_db, NameOf(report.measured_on), kRuinedSqnrDb));
+        *report.sqnr_db, NameOf(report.measured_on), report.least_sqnr_db));
   }
   if (report.verdict == Verdict::kSuspect) {
     return CheckMissed(absl::StrCat(
