@@ -168,6 +168,7 @@ graft_cc_test(
     name = "numeric_suite_test",
     srcs = [
         "comparison_test.cc",
+        "metric_test.cc",
         "statistics_test.cc",
     ],
     data = glob([
@@ -181,6 +182,7 @@ graft_cc_test(
         ":costs",
         ":distribution",
         ":error_metrics",
+        ":metric",
         ":output_error",
         ":shadows",
         "//ir:status",

@@ -54,6 +54,9 @@ constexpr char kAttention[] = R"(graph(%x: f32[2,5,8]) {
   return %y
 })";
 
+// Static int8, with none of the defaults that would cure an outlier.
+Recipe OneScaleForEachTensor() { return ParseRecipe("version: 1").value(); }
+
 std::vector<std::string> Names(const Comparison& comparison) {
   std::vector<std::string> names;
   for (const LayerComparison& layer : comparison.layers) {
@@ -298,8 +301,9 @@ TEST(Compare, GivesTheClippedShareAfterSmoothingOrAFloatPooling) {
   })";
   for (const char* text : {kAttention, kPooled}) {
     ASSERT_OK_AND_ASSIGN(const Model model, ModelFromText(text));
-    ASSERT_OK_AND_ASSIGN(const QuantizedModel int8,
-                         Quantize(model, RandomInputs(model, 2)));
+    ASSERT_OK_AND_ASSIGN(
+        const QuantizedModel int8,
+        Quantize(model, RandomInputs(model, 2), OneScaleForEachTensor()));
     const at::Tensor larger =
         RandomInputs(model, 1).Read(0)->at(0).toTensor().mul(1e6);
     ASSERT_OK_AND_ASSIGN(
@@ -391,9 +395,9 @@ TEST(Compare, FindsAPlantedOutlier) {
     ASSERT_OK_AND_ASSIGN(
         const auto planted,
         test::PlantedOutlier::Create(seed % 20, /*mild=*/seed >= 20));
-    ASSERT_OK_AND_ASSIGN(
-        const QuantizedModel int8,
-        Quantize(planted.model, RandomInputs(planted.model, 8)));
+    ASSERT_OK_AND_ASSIGN(const QuantizedModel int8,
+                         Quantize(planted.model, RandomInputs(planted.model, 8),
+                                  OneScaleForEachTensor()));
     ASSERT_OK_AND_ASSIGN(
         const Comparison found,
         Compare(planted.model, int8.model, RandomInputs(planted.model, 2, 1)));

@@ -54,6 +54,8 @@ graft_cc_library(
 graft_cc_library(
     name = "quantize",
     srcs = [
+        "budget.cc",
+        "budget.h",
         "quantize.cc",
         "quantize_check.cc",
         "quantize_check.h",
@@ -124,7 +126,10 @@ graft_cc_library(
 
 graft_cc_test(
     name = "workflows_test",
-    srcs = ["workflows_test.cc"],
+    srcs = [
+        "budget_test.cc",
+        "workflows_test.cc",
+    ],
     env = {"OMP_NUM_THREADS": "1"},
     deps = [
         ":compare",
@@ -133,7 +138,9 @@ graft_cc_test(
         ":rewrite",
         "//ir:text",
         "//model:dispatcher_schemas",
+        "//model/io:testing",
         "//numeric_suite/testing:models",
+        "//runtime:interpreter",
         "//third_party:libtorch",
     ],
 )

@@ -8,8 +8,7 @@
 #include "graft/ir/status.h"
 #include "graft/quantizer/calibrate.h"
 #include "graft/quantizer/prepare.h"
-#include "graft/quantizer/search/holdout.h"
-#include "graft/quantizer/search/search.h"
+#include "graft/workflows/budget.h"
 #include "graft/workflows/eval_mode.h"
 #include "graft/workflows/quantize_defaults.h"
 
@@ -47,39 +46,26 @@ absl::StatusOr<Statistics> CalibrateOn(const Model& prepared,
   return seen;
 }
 
-struct ChosenData {
-  std::optional<Dataset> calibration = {};
-  std::optional<Dataset> validation = {};
-  Data source = Data::kNone;
-};
-
-// A search may not be judged on the data that gave the ranges.
-absl::StatusOr<ChosenData> ChooseData(const Model& prepared,
-                                      const QuantizeJob& job) {
+absl::StatusOr<DataRoles> ChooseData(const Model& prepared,
+                                     const QuantizeJob& job) {
+  const bool calibrates =
+      job.calibration &&
+      (NeedsStatistics(job.recipe.value) || MayRoundWithData(prepared, job));
+  if (HasBudget(job)) return SplitForBudget(job, calibrates);
   std::optional<Dataset> calibration;
-  if (job.calibration &&
-      (NeedsStatistics(job.recipe.value) || MayRoundWithData(prepared, job)))
-    calibration = job.calibration->value;
+  if (calibrates) calibration = job.calibration->value;
   if (job.validation)
-    return ChosenData{calibration, job.validation, Data::kValidation};
-  if (job.min_sqnr_db && calibration) {
-    ABSL_ASSIGN_OR_RETURN(Holdout split, HoldOut(*calibration));
-    return ChosenData{std::move(split.calibration), std::move(split.validation),
-                      Data::kHeldOut};
-  }
+    return DataRoles{calibration, job.validation, Data::kValidation};
   if (job.calibration)
-    return ChosenData{calibration, job.calibration->value, Data::kCalibration};
-  if (job.min_sqnr_db)
-    return absl::InvalidArgumentError(
-        "a budget needs calibration or validation data");
-  if (!prepared.sample_inputs()) return ChosenData();
-  return ChosenData{
+    return DataRoles{calibration, job.calibration->value, Data::kCalibration};
+  if (!prepared.sample_inputs()) return DataRoles();
+  return DataRoles{
       .validation = Dataset::FromMemory({*prepared.sample_inputs()}),
       .source = Data::kSampleInputs};
 }
 
 absl::StatusOr<Statistics> GatherStatistics(const Model& prepared,
-                                            const ChosenData& data,
+                                            const DataRoles& data,
                                             const QuantizeJob& job) {
   Statistics total;
   if (!job.statistics.empty()) {
@@ -94,33 +80,6 @@ absl::StatusOr<Statistics> GatherStatistics(const Model& prepared,
     ABSL_RETURN_IF_ERROR(MergeStatistics(seen, total));
   }
   return total;
-}
-
-absl::StatusOr<QuantizeReport> MeetBudget(const Model& prepared,
-                                          Converter& converter,
-                                          const ChosenData& data,
-                                          const QuantizeJob& job) {
-  ABSL_ASSIGN_OR_RETURN(
-      SearchResult found,
-      SearchRecipe(prepared, converter, *data.validation,
-                   {.min_sqnr_db = *job.min_sqnr_db,
-                    .recipe = DraftRecipe(prepared, job, /*accurate=*/true),
-                    .progress = job.progress}));
-  QuantizeReport::Search search = {
-      .initial_sqnr_db = found.initial_sqnr_db,
-      .kept = found.kept,
-      .work_share = found.work_share,
-      .added_weight_bytes = found.added_weight_bytes,
-      .trials = found.trials,
-      .summary = found.ToString()};
-  return QuantizeReport{.quantized = std::move(found.quantized),
-                        .verdict = found.met
-                                       ? QuantizeReport::Verdict::kOk
-                                       : QuantizeReport::Verdict::kBudgetMissed,
-                        .error = found.error,
-                        .sqnr_db = found.sqnr_db,
-                        .aligned = found.aligned,
-                        .search = std::move(search)};
 }
 
 }  // namespace
@@ -138,7 +97,7 @@ absl::StatusOr<QuantizeReport> QuantizeAndCheck(const Model& model,
   ABSL_RETURN_IF_ERROR(
       About(job.recipe.name, CheckDefaults(prepared, recipe, *job.patterns)));
 
-  ABSL_ASSIGN_OR_RETURN(const ChosenData data, ChooseData(prepared, job));
+  ABSL_ASSIGN_OR_RETURN(const DataRoles data, ChooseData(prepared, job));
   ABSL_ASSIGN_OR_RETURN(Statistics statistics,
                         GatherStatistics(prepared, data, job));
   const uint64_t calls = std::max<uint64_t>(
@@ -153,14 +112,15 @@ absl::StatusOr<QuantizeReport> QuantizeAndCheck(const Model& model,
   }
   ABSL_ASSIGN_OR_RETURN(
       QuantizeReport report,
-      job.min_sqnr_db ? MeetBudget(prepared, converter, data, job)
-                      : ConvertWithCare(prepared, converter, data.validation,
-                                        data.source, job));
+      HasBudget(job) ? MeetBudget(prepared, converter, data, job)
+                     : ConvertWithCare(prepared, converter, data.validation,
+                                       data.source, job));
   report.calibration_calls = calls;
   report.measured_on = data.source;
   report.validation_calls = data.validation ? data.validation->size() : 0;
   report.switched = std::move(switched);
-  report.warnings = std::move(warnings);
+  report.warnings.insert(report.warnings.begin(), warnings.begin(),
+                         warnings.end());
   return report;
 }
 

@@ -42,10 +42,15 @@ struct QuantizeJob {
   std::vector<Named<Statistics>> statistics = {};
   // The inputs that the result is measured on; see QuantizeReport::Data.
   std::optional<Dataset> validation = {};
-  // A budget: layers stay in float until the output is this accurate.
+  // Layers go to wider types until the output is this accurate on the data that
+  // the search chooses them by.
   std::optional<double> min_sqnr_db = {};
   const PatternTable* patterns = &PatternTable::Default();
   Progress progress = {};
+  // In place of `min_sqnr_db`: the result is the cheapest that is found to meet
+  // this on data that the search has not seen. Its figure is in
+  // QuantizeReport::error's `metric`.
+  std::optional<Budget> budget = {};
 };
 
 struct QuantizeReport {
@@ -71,6 +76,8 @@ struct QuantizeReport {
     int64_t added_weight_bytes = 0;
     int trials = 0;
     std::string summary = {};
+    std::vector<std::string> widened = {};
+    int checks = 0;
   };
 
   bool ok() const { return verdict == Verdict::kOk; }

@@ -137,6 +137,7 @@ TEST(QuantizeAndCheck, CallsAModelRuinedAndRepairsItToABudget) {
   ASSERT_OK_AND_ASSIGN(const auto planted,
                        test::PlantedOutlier::Create(/*seed=*/0));
   QuantizeJob job = {.calibration = {{test::RandomInputs(planted.model, 16)}}};
+  job.recipe.value.set_version(1);  // Whose defaults do not cure an outlier.
   EXPECT_EQ(QuantizeAndCheck(planted.model, job).value().verdict,
             QuantizeReport::Verdict::kRuined);
   job.min_sqnr_db = 20;

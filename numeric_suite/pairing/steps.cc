@@ -172,6 +172,12 @@ class StepMatcher {
       }
     }
     if (step.reference.empty()) return std::nullopt;
+    // A decomposed layer may have left its name to a mere view.
+    if (!reference_.weights(*step.reference.front()).empty() &&
+        absl::c_all_of(step.other,
+                       [](const Node* node) { return IsView(*node); })) {
+      return std::nullopt;
+    }
     for (Nodes* nodes : {&step.reference, &step.other}) {
       absl::c_sort(
           *nodes, [](const Node* a, const Node* b) { return a->IsBefore(*b); });
@@ -297,8 +303,21 @@ class StepMatcher {
     step.other.insert(step.other.end(), tail.begin(), tail.end());
   }
 
+  // A product of integers may be scaled by further calls of the same layer.
+  void TakeInRescaling(Step& step) const {
+    const Node& layer = *step.other.back();
+    if (other_.weights(layer).empty() || layer.layers().empty()) return;
+    for (const Node* next = other_.SoleReader(layer);
+         next != nullptr && next->layers() == layer.layers() &&
+         next->Has(Trait::kAffine);
+         next = other_.SoleReader(*next)) {
+      step.other.push_back(next);
+    }
+  }
+
   bool Take(std::optional<Step> step) {
     if (!step) return false;
+    TakeInRescaling(*step);
     TakeInFolded(*step);
     const Node& last = *step->other.back();
     const std::vector<std::string> stems = Stems(last);

@@ -19,7 +19,11 @@ graft_cc_library(
 graft_cc_library(
     name = "search",
     srcs = [
+        "noise.cc",
+        "noise.h",
         "search.cc",
+        "stage.cc",
+        "stage.h",
         "trials.cc",
         "trials.h",
     ],

@@ -1,4 +1,4 @@
-// Finds a cheap set of layers to keep in float, so that a quantized model meets
+// Moves layers between int4, int8 and float, to find a cheap model that meets
 // an accuracy budget.
 
 #ifndef GRAFT_QUANTIZER_SEARCH_SEARCH_H_
@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,22 @@ struct SearchOptions {
   // Told of each trial model.
   std::function<void(absl::string_view stage, size_t done, size_t total)>
       progress = {};
+  // In place of `min_sqnr_db`.
+  std::optional<Budget> budget = {};
+  // Data that neither gave the ranges nor chooses the layers. The result is
+  // measured on it, and widened further if it misses the budget there.
+  std::optional<Dataset> check = {};
+  // Grouped layers that the recipe has in int8 may go down to int4.
+  bool may_narrow = false;
+  // A linear layer with one range for its input may round it in blocks, before
+  // it goes to float.
+  bool may_group = false;
+  // The chosen recipe is converted once more, with LEARNED rounding. That is
+  // the result unless it misses the budget.
+  bool learns = false;
+  // Roughly what the trials of one step of the search may multiply. Beyond
+  // that, layers are measured in groups, and fewer are given back.
+  double multiplications = 3e12;
 };
 
 struct SearchResult {
@@ -37,11 +54,13 @@ struct SearchResult {
   // False if only the all-float model meets the budget. The rest then describes
   // the most accurate model that still has a quantized layer.
   bool met = false;
-  double min_sqnr_db = 0;
+  double min_sqnr_db = 0;    // Or the limit of the options' budget.
   QuantizedModel quantized;  // With the recipe that gives it again.
-  OutputError error = {};    // On the validation data.
-  // What the budget is held to. That is the SQNR of `error`, unless the model
-  // picks its outputs by their values, as a detector does. Then it is
+  // On the data to check on, if `checks` is above 0, and else on the validation
+  // data. It has the budget's metric.
+  OutputError error = {};
+  // What a budget in decibels is held to. That is the SQNR of `error`, unless
+  // the model picks its outputs by their values, as a detector does. Then it is
   // `aligned`: measured with the float model's picks, on what they are made
   // from too.
   double sqnr_db = 0;
@@ -53,6 +72,13 @@ struct SearchResult {
   double work_share = 0;
   int64_t added_weight_bytes = 0;
   int trials = 0;
+  // The layers that had a cheaper type, and are in grouped int8.
+  std::vector<std::string> widened = {};
+  // How many recipes were measured on the data to check on. After more than
+  // one, that data has had a part in the choice.
+  int checks = 0;
+  // With each layer at its cheapest, on the validation data.
+  std::optional<MetricResult> initial = {};
 };
 
 // `converter` converts `prepared`, and was not calibrated on `validation`. The

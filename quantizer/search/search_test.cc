@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/substitute.h"
 #include "graft/ir/status.h"
 #include "graft/ir/testing.h"
 #include "graft/model/io/testing.h"
@@ -31,8 +32,11 @@ using ::testing::IsEmpty;
 
 constexpr size_t kCalls = 24;
 
-absl::StatusOr<SearchResult> Search(const Model& model,
-                                    const SearchOptions& options) {
+// Static int8, with none of the defaults that would cure an outlier.
+Recipe Plain() { return ParseRecipe("version: 1").value(); }
+
+absl::StatusOr<SearchResult> Search(const Model& model, SearchOptions options) {
+  options.recipe.MergeFrom(Plain());
   ABSL_ASSIGN_OR_RETURN(const Holdout data,
                         HoldOut(RandomInputs(model, kCalls)));
   ABSL_ASSIGN_OR_RETURN(const Model prepared, Prepare(model));
@@ -49,7 +53,7 @@ double FreshSqnr(const Model& model, const Model& int8) {
       .sqnr_db;
 }
 
-double PlainSqnr(const Model& model, const Recipe& recipe = {}) {
+double PlainSqnr(const Model& model, const Recipe& recipe) {
   return FreshSqnr(
       model,
       Quantize(model, RandomInputs(model, kCalls), recipe).value().model);
@@ -59,7 +63,7 @@ TEST(SearchRecipe, RepairsAPlantedOutlierWithAQuarterOfTheLayersAtMost) {
   for (uint32_t seed = 0; seed < 20; ++seed) {
     SCOPED_TRACE(seed);
     ASSERT_OK_AND_ASSIGN(const auto planted, PlantedOutlier::Create(seed));
-    Recipe repair;
+    Recipe repair = Plain();
     KeepFloat(planted.producer, repair);
     KeepFloat(planted.reader, repair);
     const double budget = PlainSqnr(planted.model, repair) - 3;
@@ -90,7 +94,7 @@ TEST(SearchRecipe, DoesAsWellAsTheKnownRepairOfAMildOutlier) {
           .value()
           .sqnr_db;
     };
-    Recipe repair;
+    Recipe repair = Plain();
     KeepFloat(planted.producer, repair);
     KeepFloat(planted.reader, repair);
     const double budget =
@@ -125,7 +129,7 @@ TEST(SearchRecipe, FindsATensorThatTwoLayersRead) {
   test::AttributeOf(model, "first.bias")[0].fill_(300);
   test::AttributeOf(model, "left.weight").select(1, 0).zero_();
   test::AttributeOf(model, "right.weight").select(1, 0).zero_();
-  Recipe one;
+  Recipe one = Plain();
   KeepFloat("left", one);
   ASSERT_LT(PlainSqnr(model, one), 20);
 
@@ -171,6 +175,28 @@ TEST(SearchRecipe, HandlesBudgetsThatAreTrivialOrOutOfReach) {
               HasSubstr("only the all-float model meets 100 dB"));
 }
 
+TEST(SearchRecipe, FindsTheNoisyLayersOfAModelTooLargeToTryEach) {
+  constexpr int kLayers = 120;
+  std::string text = "graph(%x: f32[8,8]) {";
+  for (int i = 0; i < kLayers; ++i) {
+    absl::SubstituteAndAppend(&text, R"(
+        %w$0: f32[8,8] = get_attr "fc$0.weight"
+        %y$0: f32[8,8] = aten.linear(%x, %w$0) @"fc$0"
+        %z$0: f32[8,8] = aten.sub(%y$0, %$1))",
+                              i, i == 0 ? "x" : absl::StrCat("z", i - 1));
+  }
+  ASSERT_OK_AND_ASSIGN(
+      const Model model,
+      test::ModelFromText(absl::StrCat(text, " return %z", kLayers - 1, " }")));
+  test::AttributeOf(model, "fc17.weight").mul_(1000);
+  test::AttributeOf(model, "fc90.weight").mul_(1000);
+  ASSERT_OK_AND_ASSIGN(
+      const SearchResult result,
+      Search(model, {.min_sqnr_db = 60, .multiplications = 0}));
+  EXPECT_THAT(result.kept, ElementsAre("fc17", "fc90"));
+  EXPECT_LT(result.trials, kLayers / 2);
+}
+
 std::vector<int64_t> Contents(const Dataset& data) {
   std::vector<int64_t> contents;
   for (size_t i = 0; i < data.size(); ++i) {
@@ -199,6 +225,30 @@ TEST(HoldOut, SplitsCallsOrElseRows) {
   EXPECT_THAT(Contents(rows.calibration), ElementsAre(0, 2, 4, 0, 2));
   EXPECT_THAT(Contents(rows.validation), ElementsAre(1, 3, 1, 3, 1));
   EXPECT_THAT(SplitOf(1, 1), FailsWith("two examples"));
+}
+
+TEST(HoldOutTwice, GivesThreeSetsWithTheirLabels) {
+  const auto split = [](int64_t calls, int64_t rows) {
+    const at::Tensor all = at::arange(calls * rows).view({calls, rows, 1});
+    const absl::StatusOr<DoubleHoldout> parts = HoldOutTwice(Dataset(
+        calls, [=](size_t i) { return Values{all[i]}; },
+        [=](size_t i) { return c10::IValue(all[i].flatten()); }));
+    std::vector<std::vector<int64_t>> contents;
+    if (!parts.ok()) return contents;
+    for (const Dataset& part :
+         {parts->calibration, parts->validation, parts->check}) {
+      contents.push_back(Contents(part));
+      EXPECT_TRUE(part.ReadLabels(0)->toTensor().flatten().equal(
+          part.Read(0)->at(0).toTensor().flatten()));
+    }
+    return contents;
+  };
+  using Sets = std::vector<std::vector<int64_t>>;
+  EXPECT_EQ(split(8, 1), (Sets{{0, 2, 4, 6}, {1, 5}, {3, 7}}));
+  EXPECT_EQ(split(3, 1), (Sets{{0}, {1}, {2}}));
+  EXPECT_EQ(split(2, 2), (Sets{{0, 1}, {2, 2}, {3, 3}}));
+  EXPECT_EQ(split(1, 4), (Sets{{0, 3, 0, 3}, {1, 1, 1, 1}, {2, 2, 2, 2}}));
+  EXPECT_THAT(split(2, 1), IsEmpty());
 }
 
 }  // namespace

@@ -4,6 +4,8 @@ load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 graft_cc_library(
     name = "commands",
     srcs = [
+        "budget_flags.cc",
+        "budget_flags.h",
         "calibrate.cc",
         "progress_log.cc",
         "progress_log.h",
@@ -21,6 +23,7 @@ graft_cc_library(
         "//model:model_file",
         "//model/io:atomic_file",
         "//model/io:mapped_file",
+        "//numeric_suite/report",
         "//quant_patterns:pattern_table",
         "//quantizer:convert",
         "//quantizer:origin",
@@ -30,6 +33,7 @@ graft_cc_library(
         "//third_party:libtorch",
         "//tools/graft:command",
         "//tools/graft:terminal",
+        "//tools/graft/common:metric_flags",
         "//tools/graft/common:pattern_table_file",
         "//tools/graft/common:switched",
         "//workflows:progress",
@@ -47,6 +51,7 @@ cc_binary(
 graft_cc_test(
     name = "quantize_test",
     srcs = [
+        "budget_test.cc",
         "command_test.h",
         "models_test.cc",
         "quantize_test.cc",

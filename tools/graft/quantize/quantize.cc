@@ -2,7 +2,6 @@
 
 #include "graft/workflows/quantize.h"
 
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -24,6 +23,7 @@
 #include "graft/quantizer/recipe.h"
 #include "graft/tools/graft/command.h"
 #include "graft/tools/graft/common/switched.h"
+#include "graft/tools/graft/quantize/budget_flags.h"
 #include "graft/tools/graft/quantize/progress_log.h"
 #include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/quantize/summary.h"
@@ -96,8 +96,6 @@ class QuantizeCommand : public Command {
          {"--float16", &float16_, "Only store the weights in float16"},
          {"--keep-float", &keep_float_, "Leave this layer or module in float",
           "LAYER"},
-         {"--min-sqnr", &min_sqnr_db_,
-          "Keep layers in float until the output is this accurate", "DB"},
          {"--no-verify", &no_verify_,
           "Save the model however far its output is from the float one's"},
          Reads(Content::kInputs,
@@ -124,6 +122,7 @@ class QuantizeCommand : public Command {
          Writes(Content::kRecipe,
                 {"--save-recipe", &saved_recipe_path_,
                  "Save what was chosen, to edit and replay", "FILE"})});
+    budget_.AddOptions(options);
     return {"quantize",
             "Optimize a model, calibrate it and convert it to int8 or int4",
             "graft quantize model.pt2 --calibration inputs/ -o int8.pt2",
@@ -218,12 +217,8 @@ class QuantizeCommand : public Command {
   }
 
   absl::Status CheckData(const Recipe& recipe) const {
-    if (min_sqnr_db_ && !std::isfinite(*min_sqnr_db_)) {
-      return UsageError("--min-sqnr takes a finite number of decibels");
-    }
-    if (min_sqnr_db_ && no_verify_) {
-      return UsageError("choose one of --min-sqnr and --no-verify");
-    }
+    ABSL_RETURN_IF_ERROR(budget_.Check(
+        no_verify_, subject_.has_calibration() || !validation_path_.empty()));
     if (subject_.has_calibration()) return absl::OkStatus();
     if (NeedsStatistics(recipe) && statistics_paths_.empty()) {
       return UsageError(
@@ -235,16 +230,13 @@ class QuantizeCommand : public Command {
           effort_ == "best" ? "--effort best" : "the recipe's rounding",
           " needs typical inputs; give them with --calibration"));
     }
-    if (min_sqnr_db_ && validation_path_.empty()) {
-      return UsageError("--min-sqnr needs --calibration or --validation");
-    }
     return absl::OkStatus();
   }
 
   absl::StatusOr<QuantizeJob> LoadJob(const Recipe& recipe) {
     ABSL_ASSIGN_OR_RETURN(QuantizeJob job, subject_.Load());
     job.recipe = {recipe, recipe_path_};
-    job.min_sqnr_db = min_sqnr_db_;
+    ABSL_RETURN_IF_ERROR(budget_.AddTo(job));
     for (const std::string& path : statistics_paths_) {
       ABSL_ASSIGN_OR_RETURN(Statistics shard, LoadStatistics(path));
       job.statistics.push_back({std::move(shard), path});
@@ -259,9 +251,10 @@ class QuantizeCommand : public Command {
   // Writes both files or neither.
   absl::Status Save(const QuantizedModel& result, Output output) const {
     const std::string text = PrintRecipe(result.recipe);
-    const std::string recipe_path = saved_recipe_path_.empty() && min_sqnr_db_
-                                        ? FreeRecipePath(output_path_, text)
-                                        : saved_recipe_path_;
+    const std::string recipe_path =
+        saved_recipe_path_.empty() && budget_.given()
+            ? FreeRecipePath(output_path_, text)
+            : saved_recipe_path_;
     std::optional<AtomicFile> recipe;
     if (!recipe_path.empty()) {
       ABSL_ASSIGN_OR_RETURN(AtomicFile file, AtomicFile::Create(recipe_path));
@@ -296,7 +289,7 @@ class QuantizeCommand : public Command {
   std::string effort_;
   std::string target_;
   std::vector<std::string> keep_float_;
-  std::optional<double> min_sqnr_db_;
+  BudgetFlags budget_;
   bool no_verify_ = false;
   std::string validation_path_;
   std::string observer_;

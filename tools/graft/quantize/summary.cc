@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
+#include "graft/numeric_suite/report/report.h"
 #include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
@@ -90,8 +91,12 @@ void ReportError(const QuantizeReport& report, Output output) {
   }
   if (error.top1_agreement) {
     output.json["top1_agreement"] = *error.top1_agreement;
-    absl::StrAppendFormat(&output.text, ", with %.1f%% top-1 agreement",
-                          100 * *error.top1_agreement);
+  }
+  if (error.metric) AddMetric(*error.metric, output.json);
+  // `graft compare` shows several outputs one by one.
+  if (error.figures.size() == 1) {
+    const std::string figures = Describe(error.figures[0]);
+    absl::StrAppend(&output.text, figures.empty() ? "" : "; ", figures);
   }
   output.text += "\n";
   if (!report.aligned) return;
@@ -109,7 +114,9 @@ absl::Status ReportSearch(const QuantizeReport::Search& search, bool met,
                            {"kept", search.kept},
                            {"work_share", search.work_share},
                            {"added_weight_bytes", search.added_weight_bytes},
-                           {"trials", search.trials}};
+                           {"trials", search.trials},
+                           {"widened", search.widened},
+                           {"checks", search.checks}};
   if (!met) return CheckMissed(search.summary);
   for (const absl::string_view line :
        absl::StrSplit(search.summary, '\n', absl::SkipEmpty())) {
