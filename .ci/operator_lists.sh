@@ -10,7 +10,9 @@ readonly most_in_statement=2 most_in_file=5
 readonly implementers=(
   'freezing/module/*' # TorchScript's fenced part.
   freezing/passes/{constant_folding,fold_arithmetic,fuse_cudnn,guard,linear_layout,remove_identities}.cc
+  freezing/passes/raise_int8_products.cc
   'numeric_suite/unfusing/*'
+  quantizer/qat/fake_quantization.cc
   'runtime/tuned/operators/*'
   'workflows/check/*' # It makes up calls of the operators that it names.
 )

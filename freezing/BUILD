@@ -34,6 +34,7 @@ graft_cc_library(
         "//freezing/passes:fold_chains",
         "//freezing/passes:fuse_cudnn",
         "//freezing/passes:linear_layout",
+        "//freezing/passes:raise_int8_products",
         "//freezing/passes:remove_identities",
         "//ir:status",
         "//model:exceptions",

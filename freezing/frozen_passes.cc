@@ -189,11 +189,12 @@ absl::StatusOr<FoldReport> RunStages(absl::Span<const Stage> stages,
 }  // namespace
 
 std::vector<FrozenPass> BuiltInFrozenPasses() {
-  return {FrozenPass::kFoldConstants,       FrozenPass::kRemoveDropout,
-          FrozenPass::kRemoveDetach,        FrozenPass::kFoldConvBatchNorm,
-          FrozenPass::kFoldConvAddOrSub,    FrozenPass::kFoldConvMulOrDiv,
-          FrozenPass::kFoldLinearBatchNorm, FrozenPass::kConcatLinear,
-          FrozenPass::kTransposeLinear,     FrozenPass::kFuseCudnnConvRelu};
+  return {FrozenPass::kRaiseInt8Products, FrozenPass::kFoldConstants,
+          FrozenPass::kRemoveDropout,     FrozenPass::kRemoveDetach,
+          FrozenPass::kFoldConvBatchNorm, FrozenPass::kFoldConvAddOrSub,
+          FrozenPass::kFoldConvMulOrDiv,  FrozenPass::kFoldLinearBatchNorm,
+          FrozenPass::kConcatLinear,      FrozenPass::kTransposeLinear,
+          FrozenPass::kFuseCudnnConvRelu};
 }
 
 std::optional<FrozenPass> FrozenPassFromName(absl::string_view name) {

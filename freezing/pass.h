@@ -57,6 +57,7 @@ struct FrozenPass {
   };
 
   // graft's own. docs/freezing.md says what each does.
+  static const FrozenPass kRaiseInt8Products;
   static const FrozenPass kFoldConstants;
   static const FrozenPass kRemoveDropout;
   static const FrozenPass kRemoveDetach;

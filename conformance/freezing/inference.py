@@ -143,6 +143,30 @@ def stored_as_int8() -> Example:
     return example(nn.Sequential(_Dequantizes(), _Dequantizes()), (1, 64))
 
 
+class _Int8Linear(nn.Module):
+    """The arithmetic that torchao's quantize_() leaves in an exported model."""
+
+    def __init__(self, form: str) -> None:
+        super().__init__()
+        self.form = form
+        self.codes = nn.Buffer(torch.randint(-128, 128, (40, 32), dtype=torch.int8))
+        self.scale = nn.Buffer(torch.rand(40) / 100)
+        self.bias = nn.Buffer(torch.randn(40))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.form == "weight_only":
+            y = torch.mm(x.view(-1, 32), self.codes.t().float())
+        else:
+            steps = x.abs().amax(-1, keepdim=True) / 127.5
+            levels = (x * steps.reciprocal()).round().clamp(-128, 127).to(torch.int8)
+            y = torch._int_mm(levels.view(-1, 32), self.codes.t()).float() * steps.view(-1, 1)
+        return (y * self.scale).view(2, 3, 40) + self.bias
+
+
+def int8_products(form: str) -> Example:
+    return example(_Int8Linear(form), (2, 3, 32))
+
+
 class _RarelyHuge(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.size(0) > 100:

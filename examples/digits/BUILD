@@ -6,3 +6,9 @@ filegroup(
     ]),
     visibility = ["//:project"],
 )
+
+filegroup(
+    name = "scripts",
+    srcs = glob(["*.py"]),
+    visibility = ["//:project"],
+)

@@ -68,24 +68,32 @@ def train(images: Tensor, labels: Tensor) -> Digits:
     return model.eval()
 
 
-def main() -> None:
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
+def split_digits() -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
+    """Images and labels to train on, and to test on, drawn by the current seed."""
     digits = load_digits()
     order = torch.randperm(len(digits.target))
     images = torch.tensor(digits.images, dtype=torch.float32)[order].unsqueeze(1) / 16
     labels = torch.tensor(digits.target)[order]
-    test_images, train_images = images[:TEST_IMAGES], images[TEST_IMAGES:]
-    test_labels, train_labels = labels[:TEST_IMAGES], labels[TEST_IMAGES:]
+    training = images[TEST_IMAGES:], labels[TEST_IMAGES:]
+    return training, (images[:TEST_IMAGES], labels[:TEST_IMAGES])
+
+
+def export(model: Digits, images: Tensor) -> torch.export.ExportedProgram:
+    return torch.export.export(
+        model, (images[:4].clone(),), dynamic_shapes=({0: torch.export.Dim("batch")},)
+    )
+
+
+def main() -> None:
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    (train_images, train_labels), (test_images, test_labels) = split_digits()
 
     model = train(train_images, train_labels)
     accuracy = (model(test_images).argmax(1) == test_labels).float().mean()
     print(f"accuracy on {TEST_IMAGES} held-out images: {accuracy:.1%}")
 
-    program = torch.export.export(
-        model, (test_images[:4].clone(),), dynamic_shapes=({0: torch.export.Dim("batch")},)
-    )
-    (FOLDER / "model.pt2").write_bytes(exported_bytes(program))
+    (FOLDER / "model.pt2").write_bytes(exported_bytes(export(model, test_images)))
     save_file({"images": test_images.clone()}, FOLDER / "test.safetensors")
     save_file({"labels": test_labels.clone()}, FOLDER / "labels.safetensors")
     (FOLDER / "calibration").mkdir(exist_ok=True)

@@ -82,6 +82,24 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "raise_int8_products",
+    srcs = ["raise_int8_products.cc"],
+    deps = [
+        ":constant_values",
+        "//freezing:pass",
+        "//ir:builder",
+        "//ir:effects",
+        "//ir:status",
+        "//model:autocast",
+        "//model:constants",
+        "//ops:groups",
+        "//ops:quantization",
+        "//third_party:libtorch",
+        "//weights:encoded_weight",
+    ],
+)
+
+graft_cc_library(
     name = "remove_identities",
     srcs = ["remove_identities.cc"],
     deps = [
@@ -96,6 +114,21 @@ graft_cc_library(
     name = "channel_steps",
     hdrs = ["channel_steps.h"],
     deps = [":foldable_layer"],
+)
+
+graft_cc_library(
+    name = "constant_values",
+    srcs = ["constant_values.cc"],
+    hdrs = ["constant_values.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//ir:effects",
+        "//ir:graph",
+        "//model",
+        "//model:constants",
+        "//runtime:node_call",
+        "//third_party:libtorch",
+    ],
 )
 
 graft_cc_library(

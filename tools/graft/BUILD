@@ -20,6 +20,7 @@ graft_cc_binary(
         "//tools/graft/compare:commands",
         "//tools/graft/models:commands",
         "//tools/graft/partition:commands",
+        "//tools/graft/qat:commands",
         "//tools/graft/quantize:commands",
         "//tools/graft/rules:commands",
     ],

@@ -72,6 +72,8 @@ class Command {
     std::string summary;
     std::string example;  // A whole command line.
     std::vector<Option> options;
+    // If `name` has two words: what all commands with its first one are for.
+    std::string family_summary = {};
   };
 
   virtual ~Command() = default;

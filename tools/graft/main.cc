@@ -40,6 +40,32 @@ void AddOptions(CLI::App& parser, const std::vector<Option>& options) {
   }
 }
 
+// A name of two words, "qat prepare", is a subcommand of a subcommand.
+CLI::App* AddCommand(CLI::App& program,
+                     const Command::Description& description) {
+  const std::string& name = description.name;
+  const size_t space = name.find(' ');
+  if (space == std::string::npos) {
+    return program.add_subcommand(name, description.summary);
+  }
+  const std::string first = name.substr(0, space);
+  CLI::App* family = program.get_subcommand_no_throw(first);
+  if (family == nullptr) {
+    family = program.add_subcommand(first, description.family_summary);
+    family->require_subcommand(1)->footer("Example: " + description.example);
+  }
+  return family->add_subcommand(name.substr(space + 1), description.summary);
+}
+
+// The innermost subcommand that was given, with the words that lead to it.
+const CLI::App* Chosen(const CLI::App* parser, std::string& words) {
+  while (!parser->get_subcommands().empty()) {
+    parser = parser->get_subcommands().front();
+    words += parser->get_name() + " ";
+  }
+  return parser;
+}
+
 int Main(int argc, char** argv) {
   CLI::App program(
       "Match, rewrite, freeze, quantize, compare and run PyTorch models.",
@@ -55,22 +81,20 @@ int Main(int argc, char** argv) {
   std::map<const CLI::App*, Command*> commands;
   for (const auto& command : RegisteredCommands()) {
     const Command::Description description = command->Describe();
-    CLI::App* parser =
-        program.add_subcommand(description.name, description.summary);
+    CLI::App* parser = AddCommand(program, description);
     parser->footer("Example: " + description.example);
     AddOptions(*parser, description.options);
     AddOptions(*parser, common.Describe());
     commands[parser] = command.get();
   }
 
+  std::string name;
   try {
     program.parse(argc, argv);
   } catch (const CLI::Success& request) {
     return program.exit(request);
   } catch (const CLI::ParseError& error) {
-    const auto chosen = program.get_subcommands();
-    const std::string name =
-        chosen.empty() ? "" : chosen.front()->get_name() + " ";
+    Chosen(&program, name);
     std::fprintf(stderr, "graft: %s; see `graft %s--help`\n",
                  Printable(error.what()).c_str(), name.c_str());
     return ExitStatus(UsageError(error.what()));
@@ -79,7 +103,7 @@ int Main(int argc, char** argv) {
     std::fputs(program.help().c_str(), stderr);
     return ExitStatus(UsageError("no command"));
   }
-  return Invoke(*commands[program.get_subcommands().front()], common);
+  return Invoke(*commands[Chosen(&program, name)], common);
 }
 
 }  // namespace
