@@ -225,6 +225,11 @@ absl::StatusOr<std::vector<Call>> CallCopy(const Model& model,
     const std::scoped_lock lock(generator.mutex());
     generator.set_state(state);
   };
+  {
+    // A verdict must not depend on the numbers that the process starts with.
+    const std::scoped_lock lock(generator.mutex());
+    generator.set_current_seed(c10::default_rng_seed_val);
+  }
   ABSL_ASSIGN_OR_RETURN(const Model copy, model.Clone());
   ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
                         Interpreter::Create(copy));
