@@ -6,11 +6,13 @@
 #include <memory>
 #include <numeric>
 #include <string_view>
+#include <vector>
 
 #include "graft/runtime/kernels/dot_products.h"
 #include "graft/runtime/kernels/finish.h"
 #include "graft/runtime/kernels/operands.h"
 #include "graft/runtime/kernels/packed_convolution.h"
+#include "graft/runtime/kernels/parallel.h"
 
 namespace graft::kernels {
 namespace {
@@ -48,11 +50,67 @@ int64_t SumLimit(Algorithm algorithm) {
       return int64_t{1} << 25;
     case Algorithm::kWinograd2:
       return int64_t{1} << 29;
-    case Algorithm::kDirect:
-      break;
+    default:
+      return int64_t{1} << 31;
   }
-  return int64_t{1} << 31;
 }
+
+// A direct convolution for each group of channels.
+class GroupByGroup final : public Convolution {
+ public:
+  static std::unique_ptr<Convolution> Create(const Filter& filter,
+                                             const Weights& weights) {
+    auto all = std::make_unique<GroupByGroup>();
+    Filter& one = all->group_ = filter;
+    one.in_channels /= filter.groups;
+    one.out_channels /= filter.groups;
+    one.groups = 1;
+    for (int64_t group = 0; group < filter.groups; ++group) {
+      Weights part = weights;
+      const int64_t first = group * one.out_channels;
+      if (part.floats != nullptr) part.floats += first * DepthOf(one);
+      if (part.integers != nullptr) part.integers += first * DepthOf(one);
+      if (part.scales != nullptr) part.scales += first;
+      if (part.bias != nullptr) part.bias += first;
+      all->groups_.push_back(
+          Convolution::Create(one, part, Algorithm::kDirect));
+      if (all->groups_.back() == nullptr) return nullptr;
+    }
+    return all;
+  }
+
+  void Run(const Images& input, const Epilogue& epilogue) const override {
+    const auto run = [&](int64_t group) {
+      Images from = input;
+      Epilogue to = epilogue;
+      const int64_t first = group * group_.out_channels;
+      from.data = static_cast<const char*>(from.data) +
+                  group * group_.in_channels * from.channel_stride *
+                      SizeOf(from.element);
+      to.output.data = static_cast<char*>(to.output.data) +
+                       first * SizeOf(to.output.element);
+      if (to.residual.data != nullptr) {
+        to.residual.data = static_cast<const char*>(to.residual.data) +
+                           first * SizeOf(to.residual.element);
+      }
+      if (to.gains != nullptr) to.gains += first;
+      groups_[group]->Run(from, to);
+    };
+    if (std::ssize(groups_) >= 2 * ThreadCount()) {
+      return ParallelFor(std::ssize(groups_), run);
+    }
+    for (int64_t group = 0; group < std::ssize(groups_); ++group) run(group);
+  }
+
+  Algorithm algorithm() const override { return Algorithm::kDirect; }
+  size_t packed_bytes() const override {
+    return groups_.size() * groups_.front()->packed_bytes();
+  }
+
+ private:
+  Filter group_;
+  std::vector<std::unique_ptr<Convolution>> groups_;
+};
 
 }  // namespace
 
@@ -64,6 +122,8 @@ std::string_view AlgorithmName(Algorithm algorithm) {
       return "winograd_2x2";
     case Algorithm::kWinograd4:
       return "winograd_4x4";
+    case Algorithm::kGroupedWeights:
+      return "grouped";
     case Algorithm::kDirect:
       break;
   }
@@ -83,9 +143,9 @@ bool Supports(Algorithm algorithm, const Filter& filter,
     return filter.groups == filter.in_channels &&
            filter.groups == filter.out_channels;
   }
-  return filter.groups == 1 &&
-         (algorithm == Algorithm::kDirect ||
-          (SuitsWinograd(filter.vertical) && SuitsWinograd(filter.horizontal)));
+  return algorithm == Algorithm::kDirect ||
+         (algorithm != Algorithm::kGroupedWeights && filter.groups == 1 &&
+          SuitsWinograd(filter.vertical) && SuitsWinograd(filter.horizontal));
 }
 
 std::unique_ptr<Convolution> Convolution::Create(const Filter& filter,
@@ -93,6 +153,9 @@ std::unique_ptr<Convolution> Convolution::Create(const Filter& filter,
                                                  Algorithm algorithm) {
   using enum Algorithm;
   if (!Supports(algorithm, filter, weights.arithmetic())) return nullptr;
+  if (algorithm == kDirect && filter.groups > 1) {
+    return GroupByGroup::Create(filter, weights);
+  }
   if (weights.integers != nullptr) {
     const int64_t largest = LargestSum(filter, weights.integers);
     while (largest >= SumLimit(algorithm)) {

@@ -35,19 +35,23 @@ struct Weights {
   const float* bias = nullptr;       // Optional.
   // Whether `floats`, and the input, are rounded to bfloat16 for the products.
   bool bfloat16 = false;
+  // A 16-bit float type that holds `floats` exactly, if there is one. The
+  // direct algorithm then keeps them in it.
+  Element exact_in = Element::kFloat;
 };
 
 enum class Algorithm : uint8_t {
-  kDirect,     // Any filter with one group.
+  kDirect,     // Any filter, one group after another.
   kDepthwise,  // One group per channel, in and out.
   // F(2x2, 3x3) and F(4x4, 3x3), for 3x3 filters with one group and neither
   // stride nor dilation. They need 2.25 and 4 times fewer multiplications. On
   // floats they round more; on integers they are exact.
   kWinograd2,
   kWinograd4,
+  kGroupedWeights,  // See grouped_weights.h.
 };
 
-// "direct", "depthwise", "winograd_2x2" or "winograd_4x4".
+// "direct", "depthwise", "winograd_2x2", "winograd_4x4" or "grouped".
 std::string_view AlgorithmName(Algorithm algorithm);
 
 // Whether `algorithm` can compute `filter`. bfloat16 needs the processor's dot

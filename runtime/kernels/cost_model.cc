@@ -54,7 +54,9 @@ double Cost(const Filter& filter, const Images& input, Algorithm algorithm,
 Algorithm ChooseAlgorithm(const Filter& filter, const Images& input,
                           Arithmetic arithmetic, bool allow_winograd) {
   using enum Algorithm;
-  if (filter.groups != 1) return kDepthwise;
+  if (filter.groups != 1) {
+    return Supports(kDepthwise, filter) ? kDepthwise : kDirect;
+  }
   if (!allow_winograd || !Supports(kWinograd2, filter, arithmetic)) {
     return kDirect;
   }

@@ -82,9 +82,9 @@ class DepthwiseConvolution final : public PackedConvolution {
  private:
   // As [vector of channels][word of a column][column][lane], where a word has
   // as many rows as fit. `weight` is given an index into the unpacked ones.
-  template <typename Factor, typename Weight>
+  template <typename Factor, int64_t kPerWord = sizeof(Word) / sizeof(Factor),
+            typename Weight>
   Buffer Pack(const Weight& weight) const {
-    constexpr int64_t kPerWord = sizeof(Word) / sizeof(Factor);
     const int64_t columns = filter_.horizontal.size;
     const int64_t words = CeilDiv(filter_.vertical.size, kPerWord) * columns;
     Buffer packed(RoundUp(filter_.groups, lanes_) * words);

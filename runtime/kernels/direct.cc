@@ -99,12 +99,18 @@ class DirectConvolution final : public PackedConvolution {
         dot_products_(form_ == Staged::kByteQuads &&
                       AvailableDotProducts().integers),
         words_(RoundUp(filter.out_channels, panel_width_) * depth_),
-        narrow_(form_ == Staged::kLevelPairs && words_ > kResidentWeightWords) {
+        factors_(form_ == Staged::kFloats ? weights.exact_in : Element::kFloat),
+        widens_(form_ == Staged::kLevelPairs && words_ > kResidentWeightWords),
+        narrow_(widens_ || factors_ != Element::kFloat) {
     packed_ = Buffer(narrow_ ? words_ / 2 : words_);
     if (form_ == Staged::kByteQuads) SumWeights(weights.integers);
     ParallelFor(CeilDiv(filter.out_channels, panel_width_), [&](int64_t panel) {
       const int64_t column = panel * panel_width_;
-      if (form_ == Staged::kFloats) {
+      if (factors_ == Element::kBfloat16) {
+        PackPanel<hwy::bfloat16_t, 1>(weights.floats, column);
+      } else if (factors_ == Element::kFloat16) {
+        PackPanel<hwy::float16_t, 1>(weights.floats, column);
+      } else if (form_ == Staged::kFloats) {
         PackPanel<float>(weights.floats, column);
       } else if (form_ == Staged::kBfloat16Pairs) {
         PackPanel<hwy::bfloat16_t>(weights.floats, column);
@@ -190,9 +196,11 @@ class DirectConvolution final : public PackedConvolution {
   const int64_t panel_width_;
   const int64_t tile_width_;
   const bool dot_products_;
-  const int64_t words_;  // Of all panels, at their full size.
+  const int64_t words_;    // Of all panels, at their full size.
+  const Element factors_;  // See PanelProduct.
   // Large weights for pairs are kept in 8 bits, and widened a panel at a time.
-  const bool narrow_;
+  const bool widens_;
+  const bool narrow_;  // Panels have half their full size.
 };
 
 // More than a block where bands would otherwise stage the same rows too often.
@@ -304,7 +312,8 @@ void DirectConvolution::RunBand(const Call& call, Range band, Range columns,
         rows[block.size() + i] = first + i * across;
       }
       block.end += count;
-      if ((x += count) == call.width) {
+      x += count;
+      if (x == call.width) {
         x = 0;
         line += down;
       }
@@ -326,6 +335,7 @@ void DirectConvolution::RunBlock(const Call& call, const Word* const* rows,
   const int64_t panel_stride = Panel(panel_width_, 0) - Panel(0, 0);
   PanelProduct product{.form = form_,
                        .integer_dot_products = dot_products_,
+                       .factors = factors_,
                        .rows = rows,
                        .row_count = pixels.size(),
                        .panel_stride = panel_stride,
@@ -348,7 +358,7 @@ void DirectConvolution::RunBlock(const Call& call, const Word* const* rows,
       product.first_column = column;
       product.columns = next - column;
       product.panel = Panel(column, block.depth);
-      if (narrow_) UseWidened(panel_stride, product);
+      if (widens_) UseWidened(panel_stride, product);
       if (next < columns.end) {
         product.next_panel = Panel(next, block.depth);
       } else if (!last) {
@@ -388,7 +398,7 @@ void DirectConvolution::Run(const Images& input,
       !IsPadded() && IsReadable(input, filter_.in_channels, form_);
   int64_t row_parts = CeilDiv(pixels, readable ? kBlockRows : BandPixels(call));
   // A thread that keeps to its own rows finds them in its own cache.
-  if (!narrow_ && pixels >= threads * kLeastRowsPerThread) {
+  if (!widens_ && pixels >= threads * kLeastRowsPerThread) {
     row_parts = RoundUp(row_parts, threads);
   }
   const Partition bands(pixels, row_parts, kTileRows);

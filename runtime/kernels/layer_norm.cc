@@ -35,11 +35,15 @@ void NormalizeRows(const LayerNorm& norm, Range rows) {
       x = hn::Sub(x, mean);
       return size < kLanes ? hn::IfThenElseZero(hn::FirstN(kF32, size), x) : x;
     };
-    const Floats rough = hn::Set(kF32, static_cast<float>(mean_of(load)));
+    const auto center_of = [&](const auto& term) GRAFT_INLINE_LAMBDA {
+      return hn::Set(
+          kF32, norm.subtracts_mean ? static_cast<float>(mean_of(term)) : 0);
+    };
+    const Floats rough = center_of(load);
     const auto distance = [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
       return less(load(i, size), rough, size);
     };
-    const Floats rest = hn::Set(kF32, static_cast<float>(mean_of(distance)));
+    const Floats rest = center_of(distance);
     const auto centered = [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
       return less(distance(i, size), rest, size);
     };

@@ -15,6 +15,7 @@ struct LayerNorm {
   const float* weight = nullptr;  // Optional, as is the bias.
   const float* bias = nullptr;
   float* output = nullptr;
+  bool subtracts_mean = true;  // If not, it is rms_norm.
 };
 
 void Normalize(const LayerNorm& norm);

@@ -26,6 +26,8 @@ constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
 // How two vectors of words are multiplied.
 enum class Product : uint8_t {
   kFloats,
+  kByBfloat16,  // Floats by 16-bit factors, which are widened as they are read.
+  kByFloat16,
   kBfloat16Dots,
   kShorts,
   kShortDots,
@@ -55,9 +57,27 @@ HWY_INLINE Integers AddNeighbours(hn::Vec<decltype(kI16)> pairs) {
 #endif
 }
 
+// The words that one vector of factors takes in a panel.
+constexpr int64_t WordsPerVector(Product product) {
+  return product == Product::kByBfloat16 || product == Product::kByFloat16
+             ? kLanes / 2
+             : kLanes;
+}
+
+template <Product kProduct>
+HWY_INLINE Floats LoadFactors(const Word* from) {
+  if constexpr (kProduct == Product::kByBfloat16) {
+    return LoadAsFloats(reinterpret_cast<const hwy::bfloat16_t*>(from), kLanes);
+  } else if constexpr (kProduct == Product::kByFloat16) {
+    return LoadAsFloats(reinterpret_cast<const hwy::float16_t*>(from), kLanes);
+  } else {
+    return hn::LoadU(kF32, from);
+  }
+}
+
 template <Product kProduct>
 HWY_INLINE Floats MultiplyAdd(Floats a, Floats b, Floats sum) {
-  if constexpr (kProduct == Product::kFloats) {
+  if constexpr (kProduct <= Product::kByFloat16) {
     return hn::MulAdd(a, b, sum);
   } else if constexpr (kProduct == Product::kBfloat16Dots) {
     return AddBfloat16Products(sum, a, b);
@@ -169,13 +189,15 @@ class Tile {
 
   HWY_INLINE void Step(const Word* const* rows, int64_t k, const Word*& panel,
                        int64_t apart) {
+    constexpr int64_t kWords = WordsPerVector(kProduct);
     ForEachSum([&](Floats& sum, int row, int vector) GRAFT_INLINE_LAMBDA {
       sum = MultiplyAdd<kProduct>(
           hn::Set(kF32, rows[row][k]),
-          hn::LoadU(kF32, panel + vector / 2 * apart + vector % 2 * kLanes),
+          LoadFactors<kProduct>(panel + vector / 2 * apart +
+                                vector % 2 * kWords),
           sum);
     });
-    Skip(panel, kPanelWidth);
+    Skip(panel, 2 * kWords);
   }
 
   HWY_INLINE void Deliver(const Pass& pass, int64_t first_row) {
@@ -285,8 +307,15 @@ void MultiplyPanels(const PanelProduct& product) {
       return MultiplyRows<Product::kBfloat16Dots>(pass);
     case Staged::kFloats:
     case Staged::kFloatLevels:
-      return MultiplyRows<Product::kFloats>(pass);
+      break;
   }
+  if (product.factors == Element::kBfloat16) {
+    return MultiplyRows<Product::kByBfloat16>(pass);
+  }
+  if (product.factors == Element::kFloat16) {
+    return MultiplyRows<Product::kByFloat16>(pass);
+  }
+  MultiplyRows<Product::kFloats>(pass);
 }
 
 void WidenPanel(const Word* narrow, int64_t depth, Word* panel) {

@@ -33,6 +33,8 @@ struct PanelProduct {
   // Of the rows. The panels' factors have the same size, and are signed.
   Staged form = Staged::kFloats;
   bool integer_dot_products = false;  // Whether to use them.
+  // For Staged::kFloats, the factors may instead have 16 bits, two to a word.
+  Element factors = Element::kFloat;
 
   // The left-hand matrix is read where it lies. Row i is the `run_length` words
   // at rows[i] + runs[0], then those at rows[i] + runs[1], and so on.
@@ -49,7 +51,7 @@ struct PanelProduct {
   // Optional: panels of the same size, to bring into the cache meanwhile.
   const Word* next_panel = nullptr;
   int64_t next_panel_stride = 0;
-  bool next_is_narrow = false;  // They have 8-bit factors, for Widen().
+  bool next_is_narrow = false;  // Their factors have half the size.
 
   const Word* initial = nullptr;  // Optional.
   int64_t initial_stride = 0;

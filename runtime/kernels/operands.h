@@ -11,10 +11,11 @@
 
 namespace graft::kernels {
 
-enum class Element : uint8_t { kFloat, kBfloat16, kUint8, kInt8 };
+// A kernel takes kFloat16 only where it says so.
+enum class Element : uint8_t { kFloat, kBfloat16, kFloat16, kUint8, kInt8 };
 
 constexpr int64_t SizeOf(Element element) {
-  return element == Element::kFloat ? 4 : element == Element::kBfloat16 ? 2 : 1;
+  return element == Element::kFloat ? 4 : element < Element::kUint8 ? 2 : 1;
 }
 
 constexpr bool IsInteger(Element element) { return SizeOf(element) == 1; }

@@ -47,8 +47,8 @@ TEST_P(TransformerTest, AttentionMatchesLibTorchOnOddShapes) {
     const at::Tensor value = RandomHeads(a, a.keys, a.value_depth);
     const at::Tensor output = RandomHeads(a, a.queries, a.value_depth);
     a.query = HeadsOf<const float>(query);
-    a.key = HeadsOf<const float>(key);
-    a.value = HeadsOf<const float>(value);
+    a.key = HeadsOf<const void>(key);
+    a.value = HeadsOf<const void>(value);
     a.output = HeadsOf<float>(output);
 
     // The first query sees no key at all.
@@ -84,7 +84,7 @@ TEST_P(TransformerTest, AttentionPassesNanToItsQueryAlone) {
   const at::Tensor output = RandomHeads(a, 3, 5);
   query[0][0][1][2] = std::numeric_limits<float>::quiet_NaN();
   a.query = HeadsOf<const float>(query);
-  a.key = a.value = HeadsOf<const float>(key);
+  a.key = a.value = HeadsOf<const void>(key);
   a.output = HeadsOf<float>(output);
   Attend(a);
   EXPECT_TRUE(output[0][0][1].isnan().all().item<bool>());
@@ -145,8 +145,8 @@ TEST_P(TransformerTest, LongRowsLoseLittle) {
   const at::Tensor value = at::full(key.sizes(), 0.1F, at::kFloat);
   const at::Tensor output = RandomHeads(a, 1, 1);
   a.query = HeadsOf<const float>(query);
-  a.key = HeadsOf<const float>(key);
-  a.value = HeadsOf<const float>(value);
+  a.key = HeadsOf<const void>(key);
+  a.value = HeadsOf<const void>(value);
   a.output = HeadsOf<float>(output);
   Attend(a);
   EXPECT_NEAR(output.item<double>(), 0.1, 1e-6);

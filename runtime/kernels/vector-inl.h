@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "graft/runtime/kernels/operands.h"
 #include "hwy/highway.h"
 
 // For lambdas in inner loops, which must see their callers' constants.
@@ -29,6 +30,7 @@ inline constexpr hn::Repartition<int16_t, FloatTag> kI16;
 inline constexpr hn::Repartition<uint8_t, FloatTag> kBytes;
 inline constexpr hn::Repartition<hwy::bfloat16_t, FloatTag> kHalves;
 inline constexpr hn::Rebind<hwy::bfloat16_t, FloatTag> kBf16;
+inline constexpr hn::Rebind<hwy::float16_t, FloatTag> kF16;
 inline constexpr int64_t kLanes = hn::MaxLanes(kF32);
 
 // Calls visit(index, count) for each vector's worth of [0, size). The count is
@@ -119,6 +121,22 @@ HWY_INLINE Floats LoadAsFloats(const float* from, int64_t count) {
 
 HWY_INLINE Floats LoadAsFloats(const hwy::bfloat16_t* from, int64_t count) {
   return hn::PromoteTo(kF32, LoadFirst(kBf16, from, count));
+}
+
+HWY_INLINE Floats LoadAsFloats(const hwy::float16_t* from, int64_t count) {
+  return hn::PromoteTo(kF32, LoadFirst(kF16, from, count));
+}
+
+// Calls `use` with `data` as a pointer to floats of the kind `element`.
+template <typename Use>
+HWY_INLINE void WithFloats(Element element, const void* data, const Use& use) {
+  if (element == Element::kBfloat16) {
+    use(static_cast<const hwy::bfloat16_t*>(data));
+  } else if (element == Element::kFloat16) {
+    use(static_cast<const hwy::float16_t*>(data));
+  } else {
+    use(static_cast<const float*>(data));
+  }
 }
 
 // As std::clamp, so that NaN stays NaN.
