@@ -16,12 +16,24 @@ graft_cc_library(
     ],
     implementation_deps = [
         ":exceptions",
+        ":value_copier",
         "//ir:status",
     ],
     deps = [
         ":constants",
         "//ir:effects",
         "//ir:graph",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "value_copier",
+    srcs = ["value_copier.cc"],
+    hdrs = ["value_copier.h"],
+    visibility = ["//:project"],
+    deps = [
+        ":constants",
         "//third_party:libtorch",
     ],
 )

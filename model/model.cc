@@ -1,82 +1,18 @@
 #include "graft/model/model.h"
 
 #include <ATen/core/jit_type.h>
-#include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <cstring>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "graft/ir/effects.h"
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
+#include "graft/model/value_copier.h"
 
 namespace graft {
 namespace {
-
-// Copies values such that the copies alias one another as the originals do.
-// Containers are always copied, and tensors only if their memory was marked.
-class ValueCopier {
- public:
-  void MarkAllOf(const c10::IValue& value) {
-    value.visit([this](const c10::IValue& part) {
-      if (IsLeaf(part)) marked_.insert(MemoryOf(part));
-      return IsLeaf(part);
-    });
-  }
-
-  c10::IValue Copy(const c10::IValue& value) {
-    if (value.isUnsigned()) return value;  // deepcopy() refuses the large ones.
-    value.visit([this](const c10::IValue& part) {
-      if (IsLeaf(part) && !copies_.contains(part))
-        copies_[part] = CopyLeaf(part);
-      return IsLeaf(part);
-    });
-    return value.deepcopy(copies_);
-  }
-
- private:
-  static bool IsLeaf(const c10::IValue& value) {
-    return value.isTensor() || value.isCustomClass();
-  }
-  static const void* MemoryOf(const c10::IValue& leaf) {
-    return MakePayload(leaf)->storage();
-  }
-
-  c10::IValue CopyLeaf(const c10::IValue& leaf) {
-    if (!marked_.contains(MemoryOf(leaf))) return leaf;
-    if (!leaf.isTensor()) {
-      const bool immutable =
-          absl::StrContains(leaf.type()->str(), "PackedParams");
-      return immutable ? leaf : leaf.deepcopy();
-    }
-    const at::Tensor& tensor = leaf.toTensor();
-    if (!tensor.defined()) return leaf;
-    if (!tensor.has_storage() || tensor.is_quantized() || !tensor.is_cpu() ||
-        tensor.is_conj() || tensor.is_neg()) {
-      return tensor.detach().clone();
-    }
-    at::Tensor& bytes = storages_[MemoryOf(leaf)];
-    if (!bytes.defined()) {
-      const size_t size = tensor.storage().nbytes();
-      bytes = at::empty({static_cast<int64_t>(size)}, c10::kByte);
-      if (size > 0)
-        std::memcpy(bytes.data_ptr(), tensor.storage().data(), size);
-    }
-    return at::empty({0}, tensor.options())
-        .set_(bytes.storage(), tensor.storage_offset(), tensor.sizes(),
-              tensor.strides())
-        .set_requires_grad(tensor.requires_grad());
-  }
-
-  absl::flat_hash_set<const void*> marked_;
-  absl::flat_hash_map<const void*, at::Tensor> storages_;
-  c10::IValue::HashIdentityIValueMap copies_;
-};
 
 std::vector<Node*> Attributes(const Graph& graph) {
   std::vector<Node*> nodes = graph.AllNodes();

@@ -11,12 +11,16 @@
 
 namespace graft {
 
+namespace tuned {
+class EngineCore;
+}  // namespace tuned
+
 // What an engine holds at one moment.
 struct EngineStats {
   size_t plans = 0;        // Input shapes in the cache.
   size_t plans_built = 0;  // Since the engine was created.
   size_t packed_weight_bytes = 0;
-  size_t arena_bytes = 0;  // Of the arenas that no call is using.
+  size_t arena_bytes = 0;  // Of those that no call or session is using.
 };
 
 // Runs a model on tuned kernels where they cover a node, and on LibTorch where
@@ -46,7 +50,7 @@ class Engine {
 
   // One call, without autograd. Writes to buffers land in the model. Several
   // threads may call at once if the model writes no state; they share plans and
-  // packed weights.
+  // packed weights. If it does, give each caller a Session.
   absl::StatusOr<Values> Run(Values inputs) const;
 
   // Makes one call, on a copy of `inputs`, and returns the steps that it took.
@@ -58,10 +62,10 @@ class Engine {
   EngineStats stats() const;
 
  private:
-  class Impl;
-  explicit Engine(std::unique_ptr<Impl> impl);
+  friend class Session;
+  explicit Engine(std::shared_ptr<tuned::EngineCore> core);
 
-  std::unique_ptr<Impl> impl_;
+  std::shared_ptr<tuned::EngineCore> core_;
 };
 
 }  // namespace graft

@@ -93,11 +93,25 @@ int Plan::Count(PlanStep::Kind kind) const {
       steps, [&](const PlanStep& step) { return step.kind == kind; }));
 }
 
+double Plan::ShareOnLibTorch() const {
+  double all = 0;
+  double fallbacks = 0;
+  for (const PlanStep& step : steps) {
+    all += step.milliseconds;
+    if (step.kind == PlanStep::Kind::kFallback) fallbacks += step.milliseconds;
+  }
+  return all > 0 ? fallbacks / all : 0;
+}
+
 std::string Plan::ToString() const {
   std::string text = absl::StrFormat(
       "steps: %d tuned, %d reorders, %d on LibTorch\n",
       Count(PlanStep::Kind::kKernel), Count(PlanStep::Kind::kReorder),
       Count(PlanStep::Kind::kFallback));
+  if (const double share = ShareOnLibTorch(); share > 0) {
+    absl::StrAppendFormat(&text, "LibTorch takes %.1f%% of the time\n",
+                          100 * share);
+  }
   for (size_t i = 0; i < steps.size(); ++i) {
     absl::StrAppendFormat(&text, "%4d  %-29s %s%s\n", i, KernelOf(steps[i]),
                           WorkOf(steps[i]), Details(steps[i]));
@@ -153,6 +167,21 @@ std::string Plan::ProfileToString(size_t limit) const {
         &text, "%s %6d  %-29s %s%s%s\n", cost.ToString(total.milliseconds),
         index, KernelOf(step), WorkOf(step), step.outputs.empty() ? "" : "  ",
         step.outputs.empty() ? "" : step.outputs.front().type);
+  }
+
+  absl::StrAppendFormat(&text, "\nLibTorch takes %.1f%% of the time\n",
+                        100 * ShareOnLibTorch());
+  std::map<std::string, Cost> by_reason;
+  for (const PlanStep& step : steps) {
+    if (step.kind != PlanStep::Kind::kFallback) continue;
+    by_reason[absl::StrCat(absl::StrJoin(step.operators, " + "), ": ",
+                           step.reason)]
+        .Add(step);
+  }
+  for (const auto& [reason, cost] : by_reason) {
+    absl::StrAppendFormat(&text, "%s %6d  %s\n",
+                          cost.ToString(total.milliseconds), cost.steps,
+                          reason);
   }
   return text;
 }

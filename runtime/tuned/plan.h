@@ -13,8 +13,10 @@ namespace graft {
 // A run of memory that tuned steps read or write.
 struct PlanBuffer {
   enum class Kind : uint8_t {
-    kArena,     // Part of the arena; others take its place once it is dead.
-    kInput,     // A tensor from the caller or from LibTorch. Never written.
+    kArena,  // Part of the arena; others take its place once it is dead.
+    // State, or a tensor from the caller or from LibTorch. Only a step of the
+    // kernel "update" writes it, where the model does.
+    kInput,
     kOutput,    // A new tensor for the caller or for LibTorch.
     kConstant,  // Never written.
   };
@@ -45,7 +47,9 @@ struct PlanStep {
 
   Kind kind = Kind::kKernel;
   // The family: "convolution", "deconvolution", "matmul", "pooling", "eltwise",
-  // "binary", "batch_norm", "layer_norm", "attention", "concat", "quantize",
+  // "binary", "mask", "batch_norm", "layer_norm", "rms_norm", "group_norm",
+  // "attention", "rotary", "softmax", "reduction", "recurrent", "gather",
+  // "resize", "update", "concat", "quantize",
   // "dequantize", "reorder", or "libtorch" for a fallback.
   std::string kernel = {};
   // The variant that was picked: "brg_conv_fwd:avx2", "winograd".
@@ -80,6 +84,8 @@ struct Plan {
   std::string ProfileToString(size_t limit = 25) const;
 
   int Count(PlanStep::Kind kind) const;
+  // From 0 to 1: how much of a profile's time the fallbacks take.
+  double ShareOnLibTorch() const;
 
   std::vector<PlanStep> steps = {};  // In the order in which they first ran.
   std::vector<PlanBuffer> buffers = {};

@@ -4,8 +4,10 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/core/ivalue.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -25,12 +27,15 @@ struct Stretch {
   Program program;
   // For each export that is a view of an input: which input.
   std::vector<std::optional<int>> export_inputs;
+  // The inputs that it writes, which must share memory with no other.
+  std::vector<int> written_inputs;
   int threads = 0;
+  bool described = false;  // See ProgramBuilder.
   // If planning failed there is no program, and its nodes are for LibTorch.
   absl::Status failure = {};
 };
 
-// The stretches of a method, with the weights and the arenas that they share.
+// The stretches of a method, with the weights that they share.
 // Thread-safe.
 class PlanCache {
  public:
@@ -43,15 +48,18 @@ class PlanCache {
   // The stretch from `start` that suits the values that `fetch` gives, planned
   // now if need be. Sets `inputs` to the tensors to run it on.
   std::shared_ptr<const Stretch> Get(const Node& start, Fetch fetch,
+                                     bool described,
                                      std::vector<at::Tensor>& inputs);
 
-  // Runs `stretch` in an arena that no other call is using. Returns the values
-  // of its boundary's outputs. A failure leaves nothing changed.
+  // Runs `stretch` in `arena`, which it replaces if that has the wrong size.
+  // Returns the values of its boundary's outputs. What it has written of the
+  // inputs is in `journal`, even if it fails.
   absl::StatusOr<Stack> Run(const Stretch& stretch,
                             absl::Span<const at::Tensor> inputs,
-                            Program::StepObserver after_step);
+                            at::Tensor& arena, Journal& journal,
+                            Program::StepObserver after_step) const;
 
-  EngineStats stats() const;
+  EngineStats stats() const;  // But for the arenas.
 
  private:
   struct Site {
@@ -61,21 +69,22 @@ class PlanCache {
   };
 
   std::shared_ptr<const Stretch> Find(const Node& start, Fetch fetch,
+                                      bool described,
                                       std::vector<at::Tensor>& inputs);
-  Stretch Build(const Node& start, Fetch fetch);
+  Stretch Build(const Node& start, Fetch fetch, bool described);
   absl::Status FillIn(const Node& start, Fetch fetch, Stretch& stretch);
   void Add(const Node& start, std::shared_ptr<const Stretch> stretch);
-  at::Tensor TakeArena(size_t bytes);
 
   const MethodFacts& facts_;
   const EngineOptions options_;
   WeightCache weights_;
 
   // Held while planning, so that threads with one new shape plan it once.
-  std::mutex planning_mutex_;  // Taken before mutex_.
-  mutable std::mutex mutex_;   // Guards what follows.
+  std::mutex planning_mutex_;              // Taken before mutex_.
+  std::optional<TraceMemory> memory_;      // Guarded by that.
+  std::atomic<size_t> largest_arena_ = 0;  // That any of the stretches needs.
+  mutable std::mutex mutex_;               // Guards what follows.
   absl::flat_hash_map<const Node*, Site> sites_;
-  std::vector<at::Tensor> idle_arenas_;
 };
 
 }  // namespace graft::tuned

@@ -20,6 +20,7 @@ graft_cc_library(
         "dataflow.cc",
     ],
     hdrs = [
+        "channels.h",
         "dataflow.h",
         "usage.h",
     ],
@@ -39,10 +40,12 @@ graft_cc_library(
     srcs = [
         "fusion.cc",
         "narrowing.cc",
+        "updates.cc",
     ],
     hdrs = [
         "fusion.h",
         "narrowing.h",
+        "updates.h",
     ],
     deps = [
         ":dataflow",

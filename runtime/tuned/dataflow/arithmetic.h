@@ -25,6 +25,13 @@ struct Stage {
     kCube,
     kSqrt,
     kReciprocal,
+    kAbsolute,
+    kExponential,
+    kLogarithm,
+    kSine,
+    kCosine,
+    kRoundToBfloat16,
+    kRoundToFloat16,
   };
   static constexpr int kNoInput = -1;
 

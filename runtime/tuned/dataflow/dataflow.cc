@@ -1,11 +1,18 @@
 #include "graft/runtime/tuned/dataflow/dataflow.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 
 namespace graft::tuned {
+
+Operand Dataflow::AddComputed(at::ScalarType dtype, const Dims& sizes) {
+  return Whole(
+      Add({.dtype = dtype,
+           .geometry = Geometry::Dense(sizes, RowMajor(std::ssize(sizes)))}));
+}
 
 Operand Dataflow::AddConstant(const at::Tensor& tensor) {
   Geometry geometry = GeometryOf(tensor);
@@ -37,19 +44,18 @@ bool SameMeaning(const std::optional<kernels::Quantization>& from,
 
 void RemoveDeadOperations(Dataflow& dataflow) {
   std::vector<bool> needed;
-  for (const Array& array : dataflow.arrays) needed.push_back(array.escapes);
-  std::vector<Operation> live;
-  for (auto operation = dataflow.operations.rbegin();
-       operation != dataflow.operations.rend(); ++operation) {
-    if (absl::c_none_of(operation->outputs,
-                        [&](int array) { return needed[array]; })) {
-      continue;
-    }
-    for (const Operand& input : operation->inputs) needed[input.array] = true;
-    live.push_back(std::move(*operation));
+  for (const Array& array : dataflow.arrays) {
+    needed.push_back(array.escapes || array.kind == Array::Kind::kInput);
   }
-  absl::c_reverse(live);
-  dataflow.operations = std::move(live);
+  const auto is_dead = [&](const Operation& operation) {
+    return absl::c_none_of(operation.outputs,
+                           [&](int array) { return needed[array]; });
+  };
+  for (const Operation& operation : std::views::reverse(dataflow.operations)) {
+    if (is_dead(operation)) continue;
+    for (const Operand& input : operation.inputs) needed[input.array] = true;
+  }
+  std::erase_if(dataflow.operations, is_dead);
 }
 
 }  // namespace graft::tuned

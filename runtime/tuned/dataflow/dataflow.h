@@ -1,5 +1,6 @@
 // A stretch of a graph, specialized to the shapes of one call. It has no views,
-// no shape arithmetic and no writes: only operations that make new arrays.
+// no shape arithmetic and no writes: only operations that make new arrays. The
+// new content of a tensor from outside is a new array too.
 
 #ifndef GRAFT_RUNTIME_TUNED_DATAFLOW_DATAFLOW_H_
 #define GRAFT_RUNTIME_TUNED_DATAFLOW_DATAFLOW_H_
@@ -19,14 +20,30 @@
 #include "graft/runtime/kernels/operands.h"
 #include "graft/runtime/node_call.h"
 #include "graft/runtime/tuned/dataflow/arithmetic.h"
+#include "graft/runtime/tuned/dataflow/channels.h"
 #include "graft/runtime/tuned/dataflow/geometry.h"
 #include "graft/weights/encoded_weight.h"
 
 namespace graft::tuned {
 
+constexpr bool IsHalf(at::ScalarType dtype) {
+  return dtype == at::kBFloat16 || dtype == at::kHalf;
+}
+// True for the dtypes that kernels compute in float32.
+constexpr bool IsFloat(at::ScalarType dtype) {
+  return dtype == at::kFloat || IsHalf(dtype);
+}
+
 // The content of a storage between two writes.
 struct Array {
   enum class Kind : uint8_t { kInput, kConstant, kComputed };
+
+  // How a kernel stores it. 16-bit floats are not rounded until something
+  // outside the kernels sees them.
+  at::ScalarType stored_dtype() const {
+    if (in_bfloat16) return at::kBFloat16;
+    return IsHalf(dtype) ? at::kFloat : dtype;
+  }
 
   Kind kind = Kind::kComputed;
   at::ScalarType dtype = at::kFloat;
@@ -35,7 +52,8 @@ struct Array {
   Geometry geometry = {};
   int input = 0;  // Among the tensors that the program is given.
   at::Tensor constant = {};
-  bool escapes = false;  // It is needed afterwards, in the layout above.
+  bool escapes = false;      // It is needed afterwards, in the layout above.
+  bool in_bfloat16 = false;  // Only bfloat16 products read it.
 };
 
 // A view of an array, in terms of the interpreter's layout.
@@ -53,18 +71,26 @@ struct Layer {
   int64_t out_channels() const {
     return transposed ? weight.values.size(1) * groups : weight.values.size(0);
   }
+  // How many weights it has.
+  int64_t size() const {
+    return weight.is_grouped() ? weight.columns * out_channels()
+                               : weight.values.numel();
+  }
   int64_t channel_axis(int64_t rank) const {
     return rank - 1 - static_cast<int64_t>(slides.size());
   }
 
-  EncodedWeight weight =
-      {};  // Laid out as for aten.convolution or aten.linear.
+  // Laid out as for aten.convolution or aten.linear. Only the rows of a linear
+  // layer may have groups.
+  EncodedWeight weight = {};
+  // Its SymmetricScales(), if it has them and is not transposed.
+  Channels integer_scales = {};
   // Each is empty or has one entry for each output channel. The result is
   // multiplied by the first before the second is added.
-  std::vector<float> factors = {};
-  std::vector<float> bias = {};
+  Channels factors = {};
+  Channels bias = {};
   // Likewise. The result is multiplied by these last, after all the stages.
-  std::vector<float> gains = {};
+  Channels gains = {};
   std::vector<kernels::Slide> slides = {};
   int64_t groups = 1;
   bool transposed = false;
@@ -82,6 +108,9 @@ struct Layer {
   // The source is first multiplied by this input, which has one value for each
   // image and channel.
   std::optional<int> gate_input = {};
+  // If positive, the source is first rounded in blocks of this size; see
+  // ops/groups.h.
+  int64_t block_size = 0;
 };
 
 // Its stages, applied to input 0. Inputs have the sizes of the result.
@@ -92,6 +121,15 @@ struct Copy {};
 
 struct Concat {
   int64_t axis = 0;
+};
+
+// Input 0, with input 1 in place of its elements. If its output is of
+// Array::Kind::kInput, it writes that tensor, of which input 0 is a view.
+struct Update {
+  // If set, only at those indices of this axis that input 2 has. That has the
+  // sizes of input 1.
+  std::optional<int64_t> axis = {};
+  bool wraps = false;  // A negative index counts from the end.
 };
 
 // A node that LibTorch runs.
@@ -129,6 +167,10 @@ class Kernel {
   // Its result has elements of input 0, so it is all one which of the two is
   // rounded.
   virtual bool OnlyPicks() const { return false; }
+  // It makes every result of its node, and not only the first.
+  virtual bool MakesAllResults() const { return false; }
+  // Its result need not be floats.
+  virtual bool MakesAnyType() const { return false; }
 };
 
 struct Operation {
@@ -155,7 +197,7 @@ struct Operation {
     return static_cast<int>(inputs.size()) - 1;
   }
 
-  std::variant<Pointwise, Copy, Layer, Concat, Fallback,
+  std::variant<Pointwise, Copy, Layer, Concat, Update, Fallback,
                std::shared_ptr<const Kernel>>
       what = {};
   std::vector<Operand> inputs = {};
@@ -178,7 +220,13 @@ struct Dataflow {
     arrays.push_back(std::move(array));
     return static_cast<int>(arrays.size()) - 1;
   }
+  // A new row-major array, for an operation to make.
+  Operand AddComputed(at::ScalarType dtype, const Dims& sizes);
   Operand AddConstant(const at::Tensor& tensor);
+  // True if `operation` changes a tensor that the program is given.
+  bool WritesInput(const Operation& operation) const {
+    return arrays[operation.outputs.front()].kind == Array::Kind::kInput;
+  }
   // The elements of `operand`, which must be of a constant.
   at::Tensor ConstantView(const Operand& operand) const;
 
@@ -192,7 +240,7 @@ Geometry GeometryOf(const at::Tensor& tensor);
 bool SameMeaning(const std::optional<kernels::Quantization>& from,
                  const std::optional<kernels::Quantization>& to);
 
-// Removes the operations whose results nothing needs.
+// Removes the operations whose results nothing needs, and that write no input.
 void RemoveDeadOperations(Dataflow& dataflow);
 
 }  // namespace graft::tuned

@@ -25,7 +25,7 @@ std::optional<std::vector<float>> PerChannel(const Dataflow& dataflow,
                                              const Operation& operation,
                                              const Stage& stage, int64_t axis,
                                              int64_t channels) {
-  std::vector<float> values(channels, 1);
+  std::vector<float> values;
   if (stage.has_input()) {
     Operand operand = operation.inputs[stage.input];
     if (dataflow.arrays[operand.array].kind != Array::Kind::kConstant ||
@@ -40,6 +40,7 @@ std::optional<std::vector<float>> PerChannel(const Dataflow& dataflow,
     }
     values = ToFloats(dataflow.ConstantView(operand));
   }
+  values.resize(channels, 1);
   for (float& value : values) {
     value *= stage.scalar;
     if (!std::isfinite(value)) return std::nullopt;
@@ -60,8 +61,8 @@ std::optional<std::vector<float>> PerChannelOf(const Layer& layer,
 // Adds `values` to the channels of the result of `layer`, or multiplies them.
 bool FoldValues(const std::vector<float>& values, bool adds, Layer& layer) {
   const int64_t channels = layer.out_channels();
-  std::vector<float> bias = layer.bias;
-  std::vector<float> factors = layer.factors;
+  std::vector<float> bias = layer.bias.values();
+  std::vector<float> factors = layer.factors.values();
   bias.resize(channels, 0);
   if (!adds) factors.resize(channels, 1);
   float largest = 0;
@@ -74,8 +75,8 @@ bool FoldValues(const std::vector<float>& values, bool adds, Layer& layer) {
   if (!adds && (largest > kLargestFactor || largest < 1 / kLargestFactor)) {
     return false;
   }
-  layer.bias = std::move(bias);
-  layer.factors = std::move(factors);
+  layer.bias = Channels(std::move(bias));
+  layer.factors = Channels(std::move(factors));
   return true;
 }
 
@@ -103,7 +104,7 @@ bool TakeAsGains(const Dataflow& dataflow, const Operation& consumer,
       })) {
     return false;
   }
-  layer->gains = *std::move(gains);
+  layer->gains = Channels(*std::move(gains));
   return true;
 }
 
@@ -118,7 +119,8 @@ void MoveGainsIntoWeights(Operation& operation) {
   }
   kernels::Activation& clamp = operation.stages.front().activation;
   const kernels::Quantization& rounding = *operation.quantization;
-  const float steps = std::ranges::min(layer->gains) * rounding.inverse();
+  const float steps =
+      std::ranges::min(layer->gains.values()) * rounding.inverse();
   const auto level = [&](float bound) {
     return std::nearbyint(bound * steps) +
            static_cast<float>(rounding.zero_point);
@@ -126,10 +128,10 @@ void MoveGainsIntoWeights(Operation& operation) {
   if (clamp.kind != kernels::Activation::Kind::kClamp || clamp.min > 0 ||
       clamp.max <= 0 || level(clamp.max) < static_cast<float>(rounding.max) ||
       (clamp.min < 0 && level(clamp.min) > static_cast<float>(rounding.min)) ||
-      !FoldValues(layer->gains, /*adds=*/false, *layer)) {
+      !FoldValues(layer->gains.values(), /*adds=*/false, *layer)) {
     return;
   }
-  layer->gains.clear();
+  layer->gains = {};
   const kernels::Activation none;
   clamp = {.min = clamp.min < 0 ? none.min : 0};
 }

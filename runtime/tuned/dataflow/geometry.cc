@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
-#include <vector>
 
 #include "absl/algorithm/container.h"
 
@@ -39,15 +38,31 @@ int64_t Geometry::count() const {
 
 AxisOrder Geometry::order() const {
   AxisOrder order = RowMajor(rank());
-  absl::c_stable_sort(
-      order, [&](int64_t a, int64_t b) { return strides[a] > strides[b]; });
+  // Unlike std::stable_sort(), this allocates nothing.
+  absl::c_sort(order, [&](int64_t a, int64_t b) {
+    return strides[a] != strides[b] ? strides[a] > strides[b] : a < b;
+  });
   return order;
 }
 
 bool Geometry::IsDense(const AxisOrder& order) const {
-  Geometry dense = Dense(sizes, order);
-  dense.offset = offset;
-  return count() == 0 || SameAs(dense);
+  int64_t stride = 1;
+  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+    if (sizes[*axis] > 1 && strides[*axis] != stride) return count() == 0;
+    stride *= sizes[*axis];
+  }
+  return true;
+}
+
+bool Geometry::MayOverlap() const {
+  const AxisOrder axes = order();
+  int64_t reach = 0;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (sizes[*axis] <= 1) continue;
+    if (strides[*axis] <= reach) return true;
+    reach += strides[*axis] * (sizes[*axis] - 1);
+  }
+  return false;
 }
 
 bool Geometry::Repeats() const {
@@ -82,6 +97,27 @@ Geometry Geometry::Transposed(int64_t first, int64_t second) const {
   Geometry result = *this;
   std::swap(result.sizes[first], result.sizes[second]);
   std::swap(result.strides[first], result.strides[second]);
+  return result;
+}
+
+Geometry Geometry::WithAxis(int64_t axis, int64_t size) const {
+  Geometry result = *this;
+  result.sizes.insert(result.sizes.begin() + axis, size);
+  result.strides.insert(result.strides.begin() + axis, 0);
+  return result;
+}
+
+Geometry Geometry::Split(int64_t axis, int64_t inner) const {
+  Geometry result = WithAxis(axis, sizes[axis] / inner);
+  result.sizes[axis + 1] = inner;
+  result.strides[axis] = strides[axis] * inner;
+  return result;
+}
+
+Geometry Geometry::WithoutAxis(int64_t axis) const {
+  Geometry result = *this;
+  result.sizes.erase(result.sizes.begin() + axis);
+  result.strides.erase(result.strides.begin() + axis);
   return result;
 }
 
@@ -140,7 +176,8 @@ std::optional<Geometry> Restride(const Geometry& view, const Geometry& from,
 }
 
 void Coalesce(absl::Span<Geometry> geometries, int64_t min_rank) {
-  const std::vector<Geometry> originals(geometries.begin(), geometries.end());
+  const absl::InlinedVector<Geometry, 4> originals(geometries.begin(),
+                                                   geometries.end());
   for (Geometry& geometry : geometries) {
     geometry.sizes.clear();
     geometry.strides.clear();
@@ -176,6 +213,32 @@ int64_t OffsetOf(const Geometry& geometry, int64_t axes, int64_t index) {
     index /= geometry.sizes[axis];
   }
   return offset;
+}
+
+std::optional<Dims> BroadcastSizes(absl::Span<const int64_t> first,
+                                   absl::Span<const int64_t> second) {
+  if (first.size() < second.size()) std::swap(first, second);
+  Dims sizes(first.begin(), first.end());
+  auto size = sizes.end() - second.size();
+  for (const int64_t other : second) {
+    if (*size == 1) *size = other;
+    if (*size++ != other && other != 1) return std::nullopt;
+  }
+  return sizes;
+}
+
+RowCursor::RowCursor(absl::Span<const Geometry> geometries, int64_t row)
+    : geometries_(geometries),
+      index_(geometries.front().rank() - 1),
+      offsets_(geometries.size()) {
+  const Dims& sizes = geometries.front().sizes;
+  for (int64_t axis = std::ssize(index_) - 1; axis >= 0 && row > 0; --axis) {
+    index_[axis] = row % sizes[axis];
+    row /= sizes[axis];
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      offsets_[i] += index_[axis] * geometries[i].strides[axis];
+    }
+  }
 }
 
 }  // namespace graft::tuned

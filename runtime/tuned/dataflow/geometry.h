@@ -11,7 +11,7 @@
 
 namespace graft::tuned {
 
-using Dims = absl::InlinedVector<int64_t, 5>;
+using Dims = absl::InlinedVector<int64_t, 6>;
 
 // Axes, from the outermost in memory to the innermost.
 using AxisOrder = Dims;
@@ -35,12 +35,20 @@ struct Geometry {
   bool IsContiguous() const { return IsDense(RowMajor(rank())); }
   // True if it is broadcast along some axis.
   bool Repeats() const;
+  // False if it is sure to show no element twice.
+  bool MayOverlap() const;
   // True if every index has the same address in both.
   bool SameAs(const Geometry& other) const;
 
   // With axes added in front and strides of 0, to have the sizes `target`.
   Geometry BroadcastTo(absl::Span<const int64_t> target) const;
   Geometry Transposed(int64_t first, int64_t second) const;
+  // With a new axis at `axis`, along which it is broadcast.
+  Geometry WithAxis(int64_t axis, int64_t size = 1) const;
+  // With `axis` cut into an outer one, and an inner one of `inner` indices.
+  Geometry Split(int64_t axis, int64_t inner) const;
+  // At the first index of `axis`, which it then lacks.
+  Geometry WithoutAxis(int64_t axis) const;
   Geometry Narrowed(int64_t axis, int64_t start, int64_t length) const;
   // If `axis` is dense and the others, in row-major order, are evenly spaced:
   // the distance from one such row to the next.
@@ -64,6 +72,38 @@ void Coalesce(absl::Span<Geometry> geometries, int64_t min_rank);
 // The offset of the element of `geometry` whose first `axes` indices have the
 // row-major number `index`, and whose others are 0.
 int64_t OffsetOf(const Geometry& geometry, int64_t axes, int64_t index);
+
+// The sizes to which both broadcast, if there are any.
+std::optional<Dims> BroadcastSizes(absl::Span<const int64_t> first,
+                                   absl::Span<const int64_t> second);
+
+// Walks through the rows of geometries with equal sizes, in row-major order. A
+// row is their last axis. The offsets leave out the geometries' own.
+class RowCursor {
+ public:
+  // `geometries` must outlive it.
+  RowCursor(absl::Span<const Geometry> geometries, int64_t row);
+
+  int64_t offset(size_t geometry) const { return offsets_[geometry]; }
+
+  void Next() {
+    const Dims& sizes = geometries_.front().sizes;
+    for (int64_t axis = std::ssize(index_) - 1; axis >= 0; --axis) {
+      const bool carries = ++index_[axis] == sizes[axis];
+      const int64_t steps = carries ? 1 - sizes[axis] : 1;
+      for (size_t i = 0; i < offsets_.size(); ++i) {
+        offsets_[i] += steps * geometries_[i].strides[axis];
+      }
+      if (!carries) return;
+      index_[axis] = 0;
+    }
+  }
+
+ private:
+  absl::Span<const Geometry> geometries_;
+  Dims index_;
+  Dims offsets_;
+};
 
 }  // namespace graft::tuned
 

@@ -4,8 +4,14 @@ package(default_visibility = ["//runtime/tuned:__subpackages__"])
 
 graft_cc_library(
     name = "program",
-    srcs = ["program.cc"],
-    hdrs = ["program.h"],
+    srcs = [
+        "journal.cc",
+        "program.cc",
+    ],
+    hdrs = [
+        "journal.h",
+        "program.h",
+    ],
     deps = [
         "//ir:status",
         "//runtime/tuned:plan",

@@ -1,5 +1,7 @@
 #include "graft/runtime/tuned/lowering/layer_kernel.h"
 
+#include <ATen/ops/tensor.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
@@ -10,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "graft/runtime/kernels/cost_model.h"
 #include "graft/runtime/kernels/dot_products.h"
+#include "graft/runtime/kernels/grouped_weights.h"
 #include "graft/runtime/tuned/lowering/onednn.h"
 
 namespace graft::tuned {
@@ -42,6 +45,49 @@ std::chrono::nanoseconds TimeOf(const Convolution& convolution,
   return shortest;
 }
 
+// The narrowest floats that are known to hold the weights of `layer`.
+kernels::Element ExactElement(const Layer& layer) {
+  const at::ScalarType dtype = layer.weight.values.scalar_type();
+  if (!IsHalf(dtype) || layer.weight.scales.defined() ||
+      !layer.factors.empty()) {
+    return kernels::Element::kFloat;
+  }
+  return dtype == at::kHalf ? kernels::Element::kFloat16
+                            : kernels::Element::kBfloat16;
+}
+
+std::shared_ptr<const Convolution> PackGrouped(const Layer& layer,
+                                               WeightCache& cache) {
+  return cache.Get<Convolution>(
+      layer, absl::StrCat("grouped:", layer.block_size), [&] {
+        const EncodedWeight& weight = layer.weight;
+        GroupedRows rows;
+        const std::shared_ptr<const Convolution> packed =
+            kernels::PackGroupedWeights(
+                {.in_channels = weight.columns,
+                 .out_channels = layer.out_channels(),
+                 .group_size = weight.encoding.group_size,
+                 .four_bits = weight.values.dim() == 3,
+                 .half_scales = weight.scales.scalar_type() == at::kHalf &&
+                                layer.factors.empty(),
+                 .block_size = layer.block_size,
+                 .bias = layer.bias.data()},
+                [&](kernels::Range channels) -> kernels::GroupedWeights::Rows {
+                  rows = weight.Rows(channels.begin, channels.end);
+                  if (!layer.factors.empty()) {
+                    rows.scales = rows.scales.mul(
+                        at::tensor(
+                            at::ArrayRef(layer.factors.data() + channels.begin,
+                                         channels.size()))
+                            .unsqueeze(1));
+                  }
+                  return {rows.values.const_data_ptr<int8_t>(),
+                          rows.scales.const_data_ptr<float>()};
+                });
+        return WeightCache::Packed{packed, packed->packed_bytes()};
+      });
+}
+
 std::shared_ptr<const Convolution> Pack(const Layer& layer,
                                         const kernels::Filter& filter,
                                         Algorithm algorithm,
@@ -50,15 +96,15 @@ std::shared_ptr<const Convolution> Pack(const Layer& layer,
   const std::string variant = absl::StrCat(kernels::AlgorithmName(algorithm),
                                            ":", static_cast<int>(arithmetic));
   return cache.Get<Convolution>(layer, variant, [&] {
-    kernels::Weights weights{
-        .bias = layer.bias.empty() ? nullptr : layer.bias.data(),
-        .bfloat16 = arithmetic == Arithmetic::kBfloat16};
+    kernels::Weights weights{.bias = layer.bias.data(),
+                             .bfloat16 = arithmetic == Arithmetic::kBfloat16,
+                             .exact_in = ExactElement(layer)};
     const bool int8 = arithmetic == Arithmetic::kInt8;
     const at::Tensor values =
         int8 ? layer.weight.values.contiguous() : FloatWeights(layer);
     std::vector<float> scales;
     if (int8) {
-      scales = *IntegerScales(layer);
+      scales = IntegerScales(layer);
       weights.integers = values.const_data_ptr<int8_t>();
       weights.scales = scales.data();
     } else {
@@ -76,20 +122,26 @@ std::optional<kernels::Filter> FilterOf(const Layer& layer) {
   const size_t axes = layer.slides.size();
   if (layer.transposed || axes > 2) return std::nullopt;
   const kernels::Filter filter{
-      .in_channels = layer.weight.values.size(1) * layer.groups,
+      .in_channels = layer.weight.is_grouped()
+                         ? layer.weight.columns
+                         : layer.weight.values.size(1) * layer.groups,
       .out_channels = layer.out_channels(),
       .groups = layer.groups,
       .vertical = axes == 2 ? layer.slides.front() : kernels::Slide(),
       .horizontal = axes > 0 ? layer.slides.back() : kernels::Slide()};
-  if (!kernels::Supports(Algorithm::kDirect, filter) &&
-      !kernels::Supports(Algorithm::kDepthwise, filter)) {
+  // oneDNN does other groups better, but compiles a kernel for each length.
+  constexpr int64_t kLeastGroupWidth = 16;
+  if (layer.groups > 1 && !kernels::Supports(Algorithm::kDepthwise, filter) &&
+      (axes > 1 || filter.out_channels < kLeastGroupWidth * layer.groups)) {
     return std::nullopt;
   }
   return filter;
 }
 
 bool IsDepthwise(const Layer& layer) {
-  return layer.groups > 1 && FilterOf(layer);
+  const std::optional<kernels::Filter> filter = FilterOf(layer);
+  return layer.groups > 1 && filter &&
+         kernels::Supports(Algorithm::kDepthwise, *filter);
 }
 
 kernels::Images ImagesOf(const Layer& layer, const Format& source) {
@@ -123,7 +175,9 @@ kernels::Images ImagesOf(const Layer& layer, const Format& source) {
 bool GainsByBfloat16(const Layer& layer, const Operand& source,
                      bool allow_winograd) {
   // What the model has quantized keeps the arithmetic that it asks for.
-  if (source.quantization || layer.dynamic_range) return false;
+  if (source.quantization || layer.dynamic_range || layer.weight.is_grouped()) {
+    return false;
+  }
   if (PrefersOneDnn(layer, Arithmetic::kBfloat16)) return !layer.gate_input;
   const std::optional<kernels::Filter> filter = FilterOf(layer);
   if (!filter) return kernels::AvailableDotProducts().bfloat16;
@@ -143,6 +197,7 @@ std::shared_ptr<const Convolution> OwnKernel(const Layer& layer,
                                              Arithmetic arithmetic,
                                              const EngineOptions& options,
                                              WeightCache& cache) {
+  if (layer.weight.is_grouped()) return PackGrouped(layer, cache);
   const kernels::Filter filter = *FilterOf(layer);
   const auto pack = [&](Algorithm algorithm) {
     return Pack(layer, filter, algorithm, arithmetic, cache);

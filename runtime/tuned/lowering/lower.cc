@@ -12,8 +12,8 @@ namespace graft::tuned {
 
 std::optional<Program> Lower(const Dataflow& dataflow,
                              const EngineOptions& options, WeightCache& cache,
-                             Declined& declined) {
-  ProgramBuilder builder(dataflow);
+                             bool describes, Declined& declined) {
+  ProgramBuilder builder(dataflow, describes);
   bool complete = true;
   for (size_t index = 0; index < dataflow.operations.size(); ++index) {
     const Operation& operation = dataflow.operations[index];

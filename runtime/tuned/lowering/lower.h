@@ -12,10 +12,11 @@
 namespace graft::tuned {
 
 // Gives each operation of `dataflow` a kernel. If some turn out to have none,
-// adds their nodes to `declined` and returns nothing: trace again.
+// adds their nodes to `declined` and returns nothing: trace again. For
+// `describes`, see ProgramBuilder.
 std::optional<Program> Lower(const Dataflow& dataflow,
                              const EngineOptions& options, WeightCache& cache,
-                             Declined& declined);
+                             bool describes, Declined& declined);
 
 }  // namespace graft::tuned
 

@@ -1,14 +1,23 @@
 #include "graft/runtime/tuned/lowering/lowering.h"
 
 #include <cstdint>
-#include <utility>
 
 namespace graft::tuned {
 
 std::vector<Place> Lowering::Inputs() const {
   std::vector<Place> inputs;
-  for (size_t i = 0; i < operation_.inputs.size(); ++i) {
-    inputs.push_back(Input(i));
+  inputs.reserve(operation_.inputs.size());
+  for (const Operand& input : operation_.inputs) {
+    inputs.push_back(builder_.FindWide(input));
+  }
+  return inputs;
+}
+
+std::vector<Place> Lowering::InputsAsStored() const {
+  std::vector<Place> inputs;
+  inputs.reserve(operation_.inputs.size());
+  for (const Operand& input : operation_.inputs) {
+    inputs.push_back(builder_.Find(input));
   }
   return inputs;
 }
@@ -25,12 +34,6 @@ AxisOrder Lowering::OrderLike(absl::Span<const Place> inputs) const {
     return geometry.order();
   }
   return result().order();
-}
-
-PlanStep Lowering::Describe(std::string kernel,
-                            std::string implementation) const {
-  return DescribeStep(operation_.nodes, std::move(kernel),
-                      std::move(implementation));
 }
 
 }  // namespace graft::tuned

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/types/span.h"
@@ -34,15 +35,20 @@ class Lowering {
     return builder_.dataflow().arrays[output()].geometry;
   }
 
+  // See ProgramBuilder::FindWide().
   Place Input(size_t index) const {
-    return builder_.Find(operation_.inputs[index]);
+    return builder_.FindWide(operation_.inputs[index]);
   }
   std::vector<Place> Inputs() const;
+  // For a kernel that reads floats of any width.
+  std::vector<Place> InputsAsStored() const;
   // The order of the first of Inputs() that a kernel laid out and that is not
   // broadcast; else the interpreter's.
   AxisOrder OrderLike(absl::Span<const Place> inputs) const;
 
-  PlanStep Describe(std::string kernel, std::string implementation) const;
+  PlanStep Describe(std::string kernel, std::string implementation) const {
+    return builder_.Describe(std::move(kernel), std::move(implementation));
+  }
 
  private:
   const Operation& operation_;

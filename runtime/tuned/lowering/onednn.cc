@@ -54,6 +54,8 @@ DataType TypeOf(kernels::Element element) {
   switch (element) {
     case kernels::Element::kBfloat16:
       return DataType::bf16;
+    case kernels::Element::kFloat16:
+      return DataType::f16;
     case kernels::Element::kUint8:
       return DataType::u8;
     case kernels::Element::kInt8:
@@ -130,17 +132,13 @@ OneDnnKernel KernelOf(std::shared_ptr<const Primitive> primitive,
   return {.implementation = description.impl_info_str(),
           .scratch_bytes = description.scratchpad_desc().get_size(),
           .run = [constants = std::move(constants), owner = std::move(owner),
-                  first_type = description.src_desc(0),
-                  second_type = description.weights_desc(0),
+                  source_type = description.src_desc(0),
                   output_type = description.dst_desc(0),
-                  primitive = std::move(primitive)](
-                     void* first, void* second, void* output, void* scratch) {
+                  primitive = std::move(primitive)](void* source, void* output,
+                                                    void* scratch) {
             Arguments arguments = constants;
-            arguments[DNNL_ARG_SRC] = {first_type, Cpu(), first};
+            arguments[DNNL_ARG_SRC] = {source_type, Cpu(), source};
             arguments[DNNL_ARG_DST] = {output_type, Cpu(), output};
-            if (second != nullptr) {
-              arguments[DNNL_ARG_WEIGHTS] = {second_type, Cpu(), second};
-            }
             primitive->Run(std::move(arguments), scratch);
           }};
 }
@@ -249,21 +247,6 @@ absl::StatusOr<OneDnnKernel> OneDnnLayer(const Layer& layer,
   constants[DNNL_ARG_WEIGHTS] = *weights;
   return KernelOf(std::move(primitive), std::move(constants),
                   std::move(weights));
-}
-
-absl::StatusOr<OneDnnKernel> OneDnnMatmul(const Geometry& left,
-                                          const Geometry& right,
-                                          const Geometry& output) {
-  auto primitive = std::make_shared<const Primitive>(
-      [=](const std::optional<Descriptor>& chosen) {
-        return dnnl::matmul::primitive_desc(
-            Cpu(), Describe(left, DataType::f32),
-            Describe(right, DataType::f32), Describe(output, DataType::f32),
-            BaseAttributes(),
-            /*allow_empty=*/!chosen);
-      });
-  ABSL_RETURN_IF_ERROR(CheckIsFast(primitive->description()));
-  return KernelOf(std::move(primitive), {}, nullptr);
 }
 
 }  // namespace graft::tuned

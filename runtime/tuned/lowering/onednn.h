@@ -17,9 +17,8 @@ namespace graft::tuned {
 struct OneDnnKernel {
   std::string implementation;  // As oneDNN names it.
   size_t scratch_bytes = 0;
-  // Thread-safe. A layer has no `second` input.
-  std::function<void(void* first, void* second, void* output, void* scratch)>
-      run;
+  // Thread-safe.
+  std::function<void(void* source, void* output, void* scratch)> run;
 };
 
 // True if this processor has AMX, which graft's own kernels do not use.
@@ -32,14 +31,11 @@ bool IsExactOnIntegers(const Layer& layer, const Format& source);
 // The sums of a layer's products, without its scales and bias: int32 if the
 // source has integers, and float32 otherwise. `source` and `output` are dense
 // and channels-last, with a batch axis; a linear layer's are [1, features,
-// rows]. These two fail where oneDNN has no kernel but its slow reference.
+// rows]. Fails where oneDNN has no kernel but its slow reference.
 absl::StatusOr<OneDnnKernel> OneDnnLayer(const Layer& layer,
                                          const Format& source,
                                          const Geometry& output,
                                          WeightCache& cache);
-absl::StatusOr<OneDnnKernel> OneDnnMatmul(const Geometry& left,
-                                          const Geometry& right,
-                                          const Geometry& output);
 
 }  // namespace graft::tuned
 

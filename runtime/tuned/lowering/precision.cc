@@ -18,25 +18,30 @@ bool RoundsItsSource(const Dataflow& dataflow, const Operation& operation) {
     return layer->bfloat16 && !layer->gate_input;
   }
   return OnlyPicks(operation) &&
-         dataflow.arrays[operation.outputs.front()].dtype == at::kBFloat16;
+         dataflow.arrays[operation.outputs.front()].in_bfloat16;
 }
 
 }  // namespace
 
-void UseBfloat16(Dataflow& dataflow, bool allow_winograd) {
+void UseBfloat16(Dataflow& dataflow, bool everywhere, bool allow_winograd) {
   std::vector<bool> needs_floats;
   for (const Array& array : dataflow.arrays) {
-    needs_floats.push_back(array.escapes || array.dtype != at::kFloat);
+    needs_floats.push_back(array.escapes || !IsFloat(array.dtype));
   }
   for (Operation& operation : std::views::reverse(dataflow.operations)) {
     auto* layer = operation.As<Layer>();
     if (layer != nullptr) {
-      layer->bfloat16 =
-          GainsByBfloat16(*layer, operation.inputs.front(), allow_winograd);
+      const Operand& source = operation.inputs.front();
+      const bool as_modelled =
+          layer->slides.empty() && layer->factors.empty() &&
+          layer->weight.values.scalar_type() == at::kBFloat16 &&
+          dataflow.arrays[source.array].dtype == at::kBFloat16;
+      layer->bfloat16 = (everywhere || as_modelled) &&
+                        GainsByBfloat16(*layer, source, allow_winograd);
     }
     if ((layer != nullptr || OnlyPicks(operation)) &&
         !needs_floats[operation.outputs.front()]) {
-      dataflow.arrays[operation.outputs.front()].dtype = at::kBFloat16;
+      dataflow.arrays[operation.outputs.front()].in_bfloat16 = true;
     }
     for (const Operand& input : operation.inputs) {
       if (&input != &operation.inputs.front() ||
@@ -50,7 +55,7 @@ void UseBfloat16(Dataflow& dataflow, bool allow_winograd) {
     auto* layer = operation.As<Layer>();
     if (layer == nullptr || !IsDepthwise(*layer)) continue;
     layer->bfloat16 &=
-        dataflow.arrays[operation.inputs.front().array].dtype == at::kBFloat16;
+        dataflow.arrays[operation.inputs.front().array].in_bfloat16;
   }
 }
 

@@ -8,7 +8,9 @@ namespace graft::tuned {
 // Gives bfloat16 products to the float layers that they make faster, and stores
 // in bfloat16 the arrays that only such products read. That rounds nothing that
 // would not be rounded anyway: a residual, say, stays in float32.
-void UseBfloat16(Dataflow& dataflow, bool allow_winograd);
+// Unless it is wanted `everywhere`, that is for the linear layers whose factors
+// the model has in bfloat16.
+void UseBfloat16(Dataflow& dataflow, bool everywhere, bool allow_winograd);
 
 }  // namespace graft::tuned
 

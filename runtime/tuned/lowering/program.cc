@@ -18,8 +18,20 @@ size_t End(const PlanBuffer& buffer) {
          kCacheLine;
 }
 
-// Notes the buffers that were the last to hold some of the memory of each.
-void NoteReuse(std::vector<Program::Buffer>& buffers, std::vector<int> arena) {
+std::vector<int> InArena(const Program& program) {
+  std::vector<int> arena;
+  for (int i = 0; i < std::ssize(program.buffers); ++i) {
+    if (program.buffers[i].plan.kind == PlanBuffer::Kind::kArena)
+      arena.push_back(i);
+  }
+  return arena;
+}
+
+}  // namespace
+
+void NoteReuse(Program& program) {
+  std::vector<Program::Buffer>& buffers = program.buffers;
+  std::vector<int> arena = InArena(program);
   absl::c_stable_sort(arena, [&](int a, int b) {
     return buffers[a].plan.first_step < buffers[b].plan.first_step;
   });
@@ -38,10 +50,8 @@ void NoteReuse(std::vector<Program::Buffer>& buffers, std::vector<int> arena) {
   }
 }
 
-}  // namespace
-
 absl::StatusOr<std::vector<at::Tensor>> Program::Run(
-    absl::Span<const at::Tensor> inputs, void* arena,
+    absl::Span<const at::Tensor> inputs, void* arena, Journal& journal,
     StepObserver after_step) const {
   std::vector<at::Tensor> outputs(arrays);
   const auto start_of = [&](const Buffer& buffer) -> void* {
@@ -69,6 +79,7 @@ absl::StatusOr<std::vector<at::Tensor>> Program::Run(
       data.push_back(static_cast<char*>(start_of(buffers[address.buffer])) +
                      address.bytes);
     }
+    data.push_back(&journal);
     ABSL_RETURN_IF_ERROR(steps[i].function(data.data()));
     after_step(i);
   }
@@ -78,10 +89,7 @@ absl::StatusOr<std::vector<at::Tensor>> Program::Run(
 // The largest first, each in the lowest gap that is free for all of its life.
 void LayOutArena(Program& program) {
   std::vector<Program::Buffer>& buffers = program.buffers;
-  std::vector<int> arena;
-  for (int i = 0; i < std::ssize(buffers); ++i) {
-    if (buffers[i].plan.kind == PlanBuffer::Kind::kArena) arena.push_back(i);
-  }
+  std::vector<int> arena = InArena(program);
   absl::c_stable_sort(arena, [&](int a, int b) {
     return buffers[a].plan.bytes > buffers[b].plan.bytes;
   });
@@ -103,7 +111,6 @@ void LayOutArena(Program& program) {
                   &buffer);
     program.arena_bytes = std::max(program.arena_bytes, End(buffer));
   }
-  NoteReuse(buffers, std::move(arena));
 }
 
 }  // namespace graft::tuned

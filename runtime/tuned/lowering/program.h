@@ -7,16 +7,19 @@
 #include <functional>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "graft/runtime/tuned/dataflow/geometry.h"
+#include "graft/runtime/tuned/lowering/journal.h"
 #include "graft/runtime/tuned/plan.h"
 
 namespace graft::tuned {
 
-// Runs a kernel on the first elements of its operands. Thread-safe.
+// Runs a kernel on the first elements of its operands. After those, `data` has
+// the call's Journal, for a step that writes an input. Thread-safe.
 using StepFunction = std::function<absl::Status(void* const* data)>;
 
 // Kernels in order, with a place in memory for each operand. Immutable once it
@@ -39,7 +42,7 @@ struct Program {
 
   struct Step {
     PlanStep plan = {};
-    std::vector<Address> operands = {};
+    absl::InlinedVector<Address, 4> operands = {};
     StepFunction function = {};
   };
 
@@ -48,7 +51,7 @@ struct Program {
   // Returns a tensor for each buffer of kOutput, by `array`. `arena` has
   // `arena_bytes`, on a cache line's boundary.
   absl::StatusOr<std::vector<at::Tensor>> Run(
-      absl::Span<const at::Tensor> inputs, void* arena,
+      absl::Span<const at::Tensor> inputs, void* arena, Journal& journal,
       StepObserver after_step) const;
 
   std::vector<Buffer> buffers = {};
@@ -60,6 +63,9 @@ struct Program {
 // Gives each buffer of kArena an offset, such that two overlap only if no step
 // needs both, and sets `arena_bytes`.
 void LayOutArena(Program& program);
+
+// Then notes, for each buffer, those that were the last to hold its memory.
+void NoteReuse(Program& program);
 
 }  // namespace graft::tuned
 

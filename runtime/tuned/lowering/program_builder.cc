@@ -20,7 +20,7 @@ size_t BytesOf(at::ScalarType dtype, const Geometry& geometry) {
   return geometry.count() * c10::elementSize(dtype);
 }
 
-PlanTensor Describe(const Place& place) {
+PlanTensor DescribePlace(const Place& place) {
   const Geometry& geometry = place.geometry;
   const std::optional<DType> dtype = ToDType(place.dtype);
   const bool channels_last =
@@ -33,12 +33,26 @@ PlanTensor Describe(const Place& place) {
           .buffer = place.buffer};
 }
 
-PlanStep DescribeReorder(const Operation* owner) {
-  return {.kind = PlanStep::Kind::kReorder,
-          .kernel = "reorder",
-          .implementation = "copy",
-          .layers = owner == nullptr ? std::vector<std::string>()
-                                     : MergedLayers(owner->nodes)};
+// Whether `view_axis` of `view` walks along `axis` of `array`.
+bool Spans(const Geometry& view, int64_t view_axis, const Geometry& array,
+           int64_t axis) {
+  const int64_t stride = view.strides[view_axis];
+  return array.sizes[axis] > 1 && view.sizes[view_axis] > 1 &&
+         array.strides[axis] < stride * view.sizes[view_axis] &&
+         stride < array.strides[axis] * array.sizes[axis];
+}
+
+// An order for `array` in which `view` has strides: if it can, one with
+// `view_axis` innermost.
+AxisOrder OrderFor(const Geometry& view, int64_t view_axis,
+                   const Geometry& array) {
+  AxisOrder order = array.order();
+  absl::c_stable_partition(order, [&](int64_t axis) {
+    return !Spans(view, view_axis, array, axis);
+  });
+  return Restride(view, array, Geometry::Dense(array.sizes, order))
+             ? order
+             : array.order();
 }
 
 }  // namespace
@@ -48,21 +62,22 @@ Format Place::format() const {
           .element = dtype == at::kByte       ? kernels::Element::kUint8
                      : dtype == at::kChar     ? kernels::Element::kInt8
                      : dtype == at::kBFloat16 ? kernels::Element::kBfloat16
+                     : dtype == at::kHalf     ? kernels::Element::kFloat16
                                               : kernels::Element::kFloat,
           .quantization = quantization.value_or(kernels::Quantization())};
 }
 
-PlanStep DescribeStep(absl::Span<const Node* const> nodes, std::string kernel,
-                      std::string implementation) {
-  PlanStep step{.kernel = std::move(kernel),
-                .implementation = std::move(implementation),
-                .layers = MergedLayers(nodes)};
+void NameNodes(absl::Span<const Node* const> nodes, PlanStep& step) {
+  step.layers = MergedLayers(nodes);
   for (const Node* node : nodes) step.operators.emplace_back(node->op());
-  return step;
 }
 
-ProgramBuilder::ProgramBuilder(const Dataflow& dataflow)
-    : dataflow_(dataflow), arrays_(dataflow.arrays.size()) {
+ProgramBuilder::ProgramBuilder(const Dataflow& dataflow, bool describes)
+    : dataflow_(dataflow),
+      describes_(describes),
+      arrays_(dataflow.arrays.size()) {
+  program_.buffers.reserve(dataflow.arrays.size());
+  program_.steps.reserve(dataflow.operations.size() + 1);
   for (size_t index = 0; index < dataflow.operations.size(); ++index) {
     const Operation& operation = dataflow.operations[index];
     for (const Operand& input : operation.inputs) {
@@ -78,13 +93,29 @@ ProgramBuilder::ProgramBuilder(const Dataflow& dataflow)
   }
 }
 
+PlanStep ProgramBuilder::Describe(std::string kernel,
+                                  std::string implementation) const {
+  PlanStep step{.kernel = std::move(kernel),
+                .implementation = std::move(implementation)};
+  if (describes_) NameNodes(dataflow_.operations[current_].nodes, step);
+  return step;
+}
+
+PlanStep ProgramBuilder::DescribeReorder(const Operation* owner) const {
+  PlanStep step{.kind = PlanStep::Kind::kReorder,
+                .kernel = "reorder",
+                .implementation = "copy"};
+  if (describes_ && owner != nullptr) step.layers = MergedLayers(owner->nodes);
+  return step;
+}
+
 void ProgramBuilder::NoteParts(const Operation& concat) {
   Part part{.whole = concat.outputs.front(), .axis = concat.As<Concat>()->axis};
   for (const Operand& input : concat.inputs) {
     const Array& array = dataflow_.arrays[input.array];
     ArrayState& state = arrays_[input.array];
     if (!state.part && input.geometry.SameAs(array.geometry) &&
-        array.dtype == dataflow_.arrays[part.whole].dtype &&
+        array.stored_dtype() == dataflow_.arrays[part.whole].stored_dtype() &&
         SameMeaning(input.quantization, concat.quantization)) {
       state.part = part;
     }
@@ -110,34 +141,117 @@ const Place& ProgramBuilder::PlaceOf(int index) {
         {.plan = {.kind = kind, .bytes = BytesOf(array.dtype, array.geometry)},
          .input = array.input,
          .constant = array.constant});
-    place = {buffer, array.dtype, array.geometry};
+    Settle(index, {buffer, array.dtype, array.geometry});
   }
   return *place;
 }
 
-Place ProgramBuilder::Find(const Operand& operand) {
+std::optional<Place> ProgramBuilder::ViewOf(const Place& place,
+                                            const Operand& operand) const {
   const Array& array = dataflow_.arrays[operand.array];
-  ArrayState& state = arrays_[operand.array];
-  Place place = PlaceOf(operand.array);
-  std::optional<Geometry> geometry;
-  if (array.kind != Array::Kind::kComputed ||
-      place.geometry.SameAs(array.geometry)) {
-    geometry = operand.geometry;
-  } else {
-    geometry = Restride(operand.geometry, array.geometry, place.geometry);
+  std::optional<Geometry> geometry =
+      array.kind != Array::Kind::kComputed ||
+              place.geometry.SameAs(array.geometry)
+          ? operand.geometry
+          : Restride(operand.geometry, array.geometry, place.geometry);
+  if (!geometry) return std::nullopt;
+  return Place{place.buffer, place.dtype, *std::move(geometry),
+               operand.quantization};
+}
+
+const Place& ProgramBuilder::AddCopy(int array, const AxisOrder& order) {
+  ArrayState& state = arrays_[array];
+  state.copies.push_back(Reordered(*state.place, order, state.producer));
+  needed_until_[state.copies.back().buffer] = state.last_read;
+  return state.copies.back();
+}
+
+std::optional<Place> ProgramBuilder::FindAsItLies(const Operand& operand) {
+  std::optional<Place> view = ViewOf(PlaceOf(operand.array), operand);
+  for (const Place& copy : arrays_[operand.array].copies) {
+    if (!view) view = ViewOf(copy, operand);
   }
-  if (!geometry) {
-    if (!state.as_interpreted) {
-      state.as_interpreted =
-          Reordered(place, array.geometry.order(), state.producer);
-      needed_until_[state.as_interpreted->buffer] = state.last_read;
+  return view;
+}
+
+Place ProgramBuilder::Find(const Operand& operand) {
+  if (std::optional<Place> place = FindAsItLies(operand))
+    return *std::move(place);
+  const Geometry& view = operand.geometry;
+  const Geometry& array = dataflow_.arrays[operand.array].geometry;
+  const Dims& strides = PlaceOf(operand.array).geometry.strides;
+  // What is innermost stays so, as the channels do through a shuffle.
+  AxisOrder order = array.order();
+  for (int64_t axis = 0; axis < array.rank(); ++axis) {
+    for (int64_t seen = 0; strides[axis] == 1 && seen < view.rank(); ++seen) {
+      if (Spans(view, seen, array, axis)) order = OrderFor(view, seen, array);
     }
-    place = *state.as_interpreted;
-    geometry = operand.geometry;
   }
-  place.geometry = *std::move(geometry);
-  place.quantization = operand.quantization;
-  return place;
+  return ViewOf(AddCopy(operand.array, order), operand).value();
+}
+
+Place ProgramBuilder::FindAlong(const Operand& operand, int64_t axis) {
+  Place place = Find(operand);
+  const Array& array = dataflow_.arrays[operand.array];
+  if (place.geometry.strides[axis] == 1) return place;
+  if (array.kind != Array::Kind::kComputed ||
+      operand.geometry.strides[axis] != 1) {
+    return Rows(place, axis);
+  }
+  for (const Place& copy : arrays_[operand.array].copies) {
+    std::optional<Place> view = ViewOf(copy, operand);
+    if (view && view->geometry.strides[axis] == 1) return *std::move(view);
+  }
+  return ViewOf(AddCopy(operand.array, array.geometry.order()), operand)
+      .value();
+}
+
+Place ProgramBuilder::FindWide(const Operand& operand) {
+  const Array& array = dataflow_.arrays[operand.array];
+  if (array.kind == Array::Kind::kConstant && IsHalf(array.dtype) &&
+      !operand.geometry.Repeats()) {
+    at::Tensor wide = dataflow_.ConstantView(operand).to(at::kFloat);
+    Geometry geometry = GeometryOf(wide);
+    const size_t bytes = wide.nbytes();
+    return {AddBuffer(
+                {.plan = {.kind = PlanBuffer::Kind::kConstant, .bytes = bytes},
+                 .constant = std::move(wide)}),
+            at::kFloat, std::move(geometry)};
+  }
+  const Place place = Find(operand);
+  return IsHalf(place.dtype) && !array.in_bfloat16 ? As(at::kFloat, place)
+                                                   : place;
+}
+
+Place ProgramBuilder::As(at::ScalarType dtype, const Place& place) {
+  if (place.dtype == dtype) return place;
+  Place once = place;  // Without what it repeats.
+  for (int64_t axis = 0; axis < once.geometry.rank(); ++axis) {
+    if (once.geometry.strides[axis] == 0) once.geometry.sizes[axis] = 1;
+  }
+  Place converted =
+      Temporary(dtype, once.geometry.sizes, once.geometry.order());
+  EmitPointwise(DescribeReorder(&dataflow_.operations[current_]), {once},
+                converted, {});
+  converted.geometry = converted.geometry.BroadcastTo(place.geometry.sizes);
+  return converted;
+}
+
+Place ProgramBuilder::Vacate() {
+  const Operation& operation = dataflow_.operations[current_];
+  const Place whole = PlaceOf(operation.inputs.front().array);
+  const Place target = Find(operation.inputs.front());
+  for (const int resident : std::exchange(residents_[whole.buffer], {})) {
+    const bool is_read = std::any_of(
+        operation.inputs.begin() + 1, operation.inputs.end(),
+        [&](const Operand& input) { return input.array == resident; });
+    if (!is_read && arrays_[resident].last_read <= current_) continue;
+    Settle(resident,
+           Reordered(*arrays_[resident].place,
+                     dataflow_.arrays[resident].geometry.order(), &operation));
+  }
+  Settle(operation.outputs.front(), whole);
+  return target;
 }
 
 Place ProgramBuilder::Reordered(const Place& place, const AxisOrder& order,
@@ -177,14 +291,19 @@ Place ProgramBuilder::Temporary(at::ScalarType dtype,
 void ProgramBuilder::Settle(int array, Place place) {
   size_t& until = needed_until_[place.buffer];
   until = std::max(until, arrays_[array].last_read);
+  if (program_.buffers[place.buffer].plan.kind == PlanBuffer::Kind::kInput) {
+    residents_[place.buffer].push_back(array);
+  }
   place.quantization.reset();
   arrays_[array].place = std::move(place);
 }
 
-Place ProgramBuilder::Allocate(int index, const AxisOrder& order) {
+Place ProgramBuilder::Allocate(int index, const AxisOrder& order,
+                               std::optional<at::ScalarType> dtype) {
   const Array& array = dataflow_.arrays[index];
   if (!arrays_[index].place) {
-    Settle(index, Temporary(array.dtype, array.geometry.sizes, order));
+    Settle(index, Temporary(dtype.value_or(array.stored_dtype()),
+                            array.geometry.sizes, order));
   }
   return *arrays_[index].place;
 }
@@ -232,7 +351,7 @@ Place ProgramBuilder::Result(const AxisOrder& order,
   const Array& array = dataflow_.arrays[index];
   std::optional<Place> place = PartOfWhole(index, order);
   for (const Place& candidate : overwritable) {
-    if (!place && candidate.dtype == array.dtype &&
+    if (!place && candidate.dtype == array.stored_dtype() &&
         candidate.geometry.IsDense(order) && CanOverwrite(candidate, read)) {
       place = candidate;
     }
@@ -260,7 +379,7 @@ void ProgramBuilder::Emit(PlanStep plan, absl::Span<const Place> inputs,
     for (const Place& place : places) {
       touch(place.buffer,
             place.geometry.offset * c10::elementSize(place.dtype));
-      described->push_back(Describe(place));
+      if (describes_) described->push_back(DescribePlace(place));
     }
   }
   if (scratch_bytes > 0)
@@ -300,7 +419,7 @@ void ProgramBuilder::EmitPointwise(PlanStep plan,
 
 void ProgramBuilder::Export(int index) {
   const Array& array = dataflow_.arrays[index];
-  Place place = PlaceOf(index);
+  Place place = As(array.dtype, PlaceOf(index));
   const PlanBuffer& home = program_.buffers[place.buffer].plan;
   if (home.kind != PlanBuffer::Kind::kArena ||
       home.bytes != BytesOf(array.dtype, array.geometry) ||
@@ -321,6 +440,7 @@ Program ProgramBuilder::Finish() && {
     program_.arrays = array + 1;
   }
   LayOutArena(program_);
+  if (describes_) NoteReuse(program_);
   return std::move(program_);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/types/span.h"
 #include "graft/runtime/tuned/dataflow/dataflow.h"
 #include "graft/runtime/tuned/lowering/program.h"
@@ -24,23 +25,35 @@ struct Place {
   std::optional<kernels::Quantization> quantization = {};  // See Operand.
 };
 
-// A step of `kernel` that does the work of `nodes`.
-PlanStep DescribeStep(absl::Span<const Node* const> nodes, std::string kernel,
-                      std::string implementation);
+// Adds the operators and the layers of `nodes`, whose work it does, to `step`.
+void NameNodes(absl::Span<const Node* const> nodes, PlanStep& step);
 
 // Decides where the arrays of a dataflow live, as its operations become steps,
 // in order. An array stays in the layout that its kernel likes, and is copied
 // only for a reader that cannot take that.
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(const Dataflow& dataflow);
+  // Unless it `describes`, the plan of a step has no names and no operands.
+  ProgramBuilder(const Dataflow& dataflow, bool describes);
 
   const Dataflow& dataflow() const { return dataflow_; }
   // Makes dataflow().operations[index] the one at hand.
   void Begin(size_t index) { current_ = index; }
 
+  // A step of `kernel` that does the work of the operation at hand.
+  PlanStep Describe(std::string kernel, std::string implementation) const;
+
+  // Where `operand` is, if strides can express that. Floats may be stored in
+  // another width than their array's.
+  std::optional<Place> FindAsItLies(const Operand& operand);
   // These add a step if they must.
   Place Find(const Operand& operand);
+  // With a stride of 1 along `axis`. A copy serves later readers too.
+  Place FindAlong(const Operand& operand, int64_t axis);
+  // With floats in float32, or in bfloat16 for Array::in_bfloat16.
+  Place FindWide(const Operand& operand);
+  // In `dtype`, which is the place's own or another width of floats.
+  Place As(at::ScalarType dtype, const Place& place);
   Place Dense(const Place& place, const AxisOrder& order);
   // With `axis` dense and the others evenly spaced; see Geometry::RowStride().
   Place Rows(const Place& place, int64_t axis);
@@ -55,10 +68,17 @@ class ProgramBuilder {
   Place Result(const AxisOrder& order,
                absl::Span<const Place> overwritable = {},
                absl::Span<const Place> read = {});
-  // A dense place for `array`, unless it has one.
-  Place Allocate(int array, const AxisOrder& order);
+  // A dense place for `array`, unless it has one. By default its elements are
+  // of Array::stored_dtype().
+  Place Allocate(int array, const AxisOrder& order,
+                 std::optional<at::ScalarType> dtype = std::nullopt);
   // From now on `array` is found at `place`.
   void Settle(int array, Place place);
+
+  // The operation at hand is about to write the input that its first operand is
+  // a view of. Moves what is still needed of that elsewhere, and returns where
+  // the view was.
+  Place Vacate();
 
   // `function` is given the inputs, then the outputs, then any scratch memory.
   void Emit(PlanStep plan, absl::Span<const Place> inputs,
@@ -80,7 +100,7 @@ class ProgramBuilder {
   };
   struct ArrayState {
     std::optional<Place> place;
-    std::optional<Place> as_interpreted;  // A copy, once a reader needed one.
+    std::vector<Place> copies;  // In the other layouts that readers needed.
     std::optional<Part> part;
     const Operation* producer = nullptr;
     size_t last_read = 0;
@@ -91,15 +111,21 @@ class ProgramBuilder {
   const Place& PlaceOf(int array);
   Place Reordered(const Place& place, const AxisOrder& order,
                   const Operation* owner);
+  std::optional<Place> ViewOf(const Place& place, const Operand& operand) const;
+  const Place& AddCopy(int array, const AxisOrder& order);
+  PlanStep DescribeReorder(const Operation* owner) const;
   std::optional<Place> PartOfWhole(int array, const AxisOrder& order);
   bool CanOverwrite(const Place& place, absl::Span<const Place> read) const;
   void Export(int array);
 
   const Dataflow& dataflow_;
+  const bool describes_;
   Program program_;
   std::vector<ArrayState> arrays_;
   // For each buffer: the last operation that needs what it holds now.
   std::vector<size_t> needed_until_;
+  // For each buffer of an input: the arrays that are found in it.
+  absl::flat_hash_map<int, std::vector<int>> residents_;
   size_t current_ = 0;
 };
 

@@ -2,59 +2,55 @@
 
 #include <ATen/ops/tensor.h>
 
+#include <bit>
 #include <cstdint>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "absl/types/span.h"
 #include "graft/runtime/tuned/lowering/file_pages.h"
 
 namespace graft::tuned {
-namespace {
 
-template <typename T>
-void Append(absl::Span<const T> values, std::string& key) {
-  const size_t bytes = values.size() * sizeof(T);
-  absl::StrAppend(
-      &key, bytes, ":",
-      absl::string_view(reinterpret_cast<const char*>(values.data()), bytes));
-}
-
-// The large tensor goes by its address, and the small ones by their content.
-std::string KeyOf(const Layer& layer, absl::string_view variant) {
-  const at::Tensor& values = layer.weight.values;
-  std::string key;
-  Append<char>(variant, key);
-  Append<int64_t>({reinterpret_cast<int64_t>(values.const_data_ptr()),
-                   static_cast<int64_t>(values.scalar_type()), layer.groups,
-                   layer.transposed ? 1 : 0},
-                  key);
-  Append<int64_t>(values.sizes(), key);
-  Append<int64_t>(values.strides(), key);
-  for (const at::Tensor& part :
-       {layer.weight.scales, layer.weight.zero_points}) {
-    Append<int64_t>(part.defined() ? part.sizes() : at::IntArrayRef(), key);
-    if (part.defined()) Append<float>(ToFloats(part), key);
+WeightCache::Key WeightCache::KeyOf(const Layer& layer,
+                                    absl::string_view variant) {
+  const EncodedWeight& weight = layer.weight;
+  Key key{std::string(variant),
+          {layer.groups, layer.transposed ? 1 : 0, weight.columns,
+           weight.encoding.group_size},
+          layer.factors,
+          layer.bias};
+  auto& words = std::get<1>(key);
+  for (const at::Tensor* part :
+       {&weight.values, &weight.scales, &weight.zero_points}) {
+    words.push_back(part->defined() ? part->dim() : -1);
+    if (!part->defined()) continue;
+    words.push_back(static_cast<int64_t>(part->scalar_type()));
+    words.insert(words.end(), part->sizes().begin(), part->sizes().end());
+    words.insert(words.end(), part->strides().begin(), part->strides().end());
+    words.push_back(part->numel() == 1
+                        ? std::bit_cast<int64_t>(part->item<double>())
+                        : reinterpret_cast<int64_t>(part->const_data_ptr()));
   }
-  Append<float>(layer.factors, key);
-  Append<float>(layer.bias, key);
-  Append<kernels::Slide>(layer.slides, key);
+  for (const kernels::Slide& slide : layer.slides) {
+    words.insert(words.end(), {slide.size, slide.stride, slide.dilation,
+                               slide.pad_before, slide.pad_after});
+  }
   return key;
 }
-
-}  // namespace
 
 std::shared_ptr<const void> WeightCache::GetAny(
     const Layer& layer, absl::string_view variant,
     absl::FunctionRef<Packed()> pack) {
-  std::string key = KeyOf(layer, variant);
+  Key key = KeyOf(layer, variant);
   const std::scoped_lock lock(mutex_);
-  std::shared_ptr<const Entry> entry = entries_[key].lock();
+  const auto found = entries_.find(key);
+  std::shared_ptr<const Entry> entry =
+      found == entries_.end() ? nullptr : found->second.lock();
   if (entry == nullptr) {
-    entry = std::make_shared<Entry>(layer.weight.values, pack());
-    const at::Tensor& source = entry->source;
-    if (source.is_non_overlapping_and_dense()) {
+    entry = std::make_shared<Entry>(layer.weight, pack());
+    for (const at::Tensor& source :
+         {layer.weight.values, layer.weight.scales}) {
+      if (!source.defined() || !source.is_non_overlapping_and_dense()) continue;
       ReleaseFilePages(source.const_data_ptr(), source.nbytes());
     }
     absl::erase_if(entries_,
@@ -82,16 +78,15 @@ at::Tensor FloatWeights(const Layer& layer) {
   if (!layer.factors.empty()) {
     Dims shape(weights.dim(), 1);
     shape.front() = layer.out_channels();
-    weights = weights.mul(at::tensor(layer.factors).reshape(shape));
+    weights = weights.mul(at::tensor(layer.factors.values()).reshape(shape));
   }
   return weights.contiguous();
 }
 
-std::optional<std::vector<float>> IntegerScales(const Layer& layer) {
-  if (layer.transposed) return std::nullopt;
-  std::optional<std::vector<float>> scales = layer.weight.SymmetricScales();
-  for (size_t i = 0; scales && i < layer.factors.size(); ++i) {
-    (*scales)[i] *= layer.factors[i];
+std::vector<float> IntegerScales(const Layer& layer) {
+  std::vector<float> scales = layer.integer_scales.values();
+  for (size_t i = 0; !layer.factors.empty() && i < scales.size(); ++i) {
+    scales[i] *= layer.factors.values()[i];
   }
   return scales;
 }

@@ -5,8 +5,11 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <tuple>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
 #include "graft/runtime/tuned/dataflow/dataflow.h"
@@ -33,26 +36,29 @@ class WeightCache {
   size_t bytes() const;
 
  private:
+  // Tensors go by their address, and single numbers by their value.
+  using Key = std::tuple<std::string, absl::InlinedVector<int64_t, 40>,
+                         Channels, Channels>;
   struct Entry {
-    at::Tensor source;  // Keeps the address in the key from being reused.
+    EncodedWeight source;  // Keeps the addresses in the key from being reused.
     Packed packed;
   };
 
+  static Key KeyOf(const Layer& layer, absl::string_view variant);
   std::shared_ptr<const void> GetAny(const Layer& layer,
                                      absl::string_view variant,
                                      absl::FunctionRef<Packed()> pack);
 
   mutable std::mutex mutex_;  // Guards what follows.
-  absl::flat_hash_map<std::string, std::weak_ptr<const Entry>> entries_;
+  absl::flat_hash_map<Key, std::weak_ptr<const Entry>> entries_;
 };
 
 // The weights of `layer` times its factors, contiguous and with the output
 // channels first, even if it is transposed.
 at::Tensor FloatWeights(const Layer& layer);
 
-// The scales of its weights times its factors, if the weights suit an integer
-// kernel.
-std::optional<std::vector<float>> IntegerScales(const Layer& layer);
+// Its integer_scales, which it must have, times its factors.
+std::vector<float> IntegerScales(const Layer& layer);
 
 }  // namespace graft::tuned
 

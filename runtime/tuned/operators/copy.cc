@@ -1,51 +1,126 @@
-// The calls that only move elements.
+// The calls that only move elements, in a way that a view can describe.
+
+#include <ATen/InferSize.h>
+#include <ATen/TensorUtils.h>
 
 #include <cstddef>
 #include <optional>
+#include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "graft/ir/status.h"
 #include "graft/runtime/tuned/operators/families.h"
 
 namespace graft::tuned {
 namespace {
 
-bool IsCopy(const Call& call, const at::Tensor& result) {
+bool Reshapes(const Call& call) {
+  return call.name() == "reshape" || call.name() == "reshape_as" ||
+         call.name() == "flatten";
+}
+
+bool KeepsSizes(const Call& call) {
+  return IsCast(call) || call.name() == "clone" || call.name() == "contiguous";
+}
+
+// Windowed attention pads its images even where they need none.
+bool PadsNothing(const Call& call) {
+  return (call.name() == "pad" || call.name() == "constant_pad_nd") &&
+         absl::c_all_of(call.Ints("pad").value_or(Dims{1}),
+                        [](int64_t width) { return width == 0; });
+}
+
+// A view of `source` that has the elements of the result in row-major order, if
+// `call` only repeats or shuffles them.
+std::optional<Geometry> Rearranged(const Call& call, Geometry source) {
   const absl::string_view name = call.name();
-  // Windowed attention pads its images even where they need none.
-  const c10::IValue widths = call.arg("pad");
-  const bool pads_nothing =
-      name == "pad" && widths.isList() &&
-      absl::c_all_of(widths.toListRef(), [](const c10::IValue& width) {
-        return width.isInt() && width.toInt() == 0;
-      });
-  const bool reshapes =
-      name == "reshape" || name == "reshape_as" || name == "flatten";
-  if (!pads_nothing && !reshapes && name != "clone" && name != "contiguous" &&
-      name != "to" && name != "_to_copy") {
-    return false;
+  const int64_t rank = source.rank();
+  if (name == "repeat") {
+    const Dims repeats = call.Ints("repeats").value();
+    while (source.rank() < std::ssize(repeats)) source = source.WithAxis(0);
+    for (int64_t axis = source.rank() - 1; axis >= 0; --axis) {
+      source = source.WithAxis(axis, repeats[axis]);
+    }
+    return source;
   }
-  const c10::IValue source = call.arg(size_t{0});
-  return source.isTensor() &&
-         source.toTensor().scalar_type() == result.scalar_type() &&
-         (result.is_contiguous() ||
-          source.toTensor().sizes() == result.sizes());
+  if (name == "repeat_interleave" && call.arg("repeats").isInt()) {
+    return source.WithAxis(call.Axis("dim", rank).value_or(rank - 1) + 1,
+                           call.arg("repeats").toInt());
+  }
+  if (name == "pixel_shuffle") {
+    const int64_t factor = call.arg("upscale_factor").toInt();
+    // From [c, i, j, h, w] to [c, h, i, w, j].
+    return source.Split(rank - 3, factor)
+        .Split(rank - 3, factor)
+        .Transposed(rank - 2, rank)
+        .Transposed(rank - 1, rank)
+        .Transposed(rank, rank + 1);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
+bool IsCast(const Call& call) {
+  return call.name() == "to" || call.name() == "_to_copy" ||
+         call.name() == "type_as" || call.name() == "copy";
+}
+
+at::Tensor CastSource(const Call& call) {
+  const c10::IValue source = call.arg(call.name() == "copy" ? 1 : 0);
+  return source.isTensor() ? source.toTensor() : at::Tensor();
+}
+
+std::optional<Forecast> ForecastCopy(const Call& call) {
+  if (!KeepsSizes(call) && call.name() != "reshape") return std::nullopt;
+  const c10::IValue first = call.arg(size_t{0});
+  if (!first.isTensor()) return Forecast();
+  const at::Tensor& tensor = first.toTensor();
+  const Dims sizes(tensor.sizes().begin(), tensor.sizes().end());
+  if (call.name() == "copy") {
+    return BroadcastSizes(sizes, call.SizesOf(call.node().arg(1))) == sizes
+               ? Forecast{{sizes}}
+               : Forecast();
+  }
+  if (KeepsSizes(call)) return Forecast{{sizes}};
+  if (tensor.is_contiguous()) return Forecast();
+  const at::DimVector wanted =
+      at::infer_size_dv(call.Ints("shape").value(), tensor.numel());
+  if (at::detail::computeStride(tensor.sizes(), tensor.strides(), wanted)) {
+    return Forecast();
+  }
+  return Forecast{{Dims(wanted.begin(), wanted.end())},
+                  Forecast::Layout::kRowMajor};
+}
+
 Recognized RecognizeCopy(const Call& call, const at::Tensor& result) {
-  if (!IsCopy(call, result)) return std::nullopt;
-  return Operation{
-      .what = Copy(),
-      .inputs = {call.storages().OperandOf(call.arg(size_t{0}).toTensor())}};
+  const at::Tensor source = CastSource(call);
+  if (!source.defined() || source.scalar_type() != result.scalar_type()) {
+    return std::nullopt;
+  }
+  std::optional<Geometry> view;
+  if (KeepsSizes(call) || PadsNothing(call)) {
+    view = GeometryOf(source).BroadcastTo(result.sizes());
+  } else if (result.is_contiguous()) {
+    view = Reshapes(call) ? GeometryOf(source)
+                          : Rearranged(call, GeometryOf(source));
+  }
+  if (!view) return std::nullopt;
+  Operand operand = call.storages().OperandOf(source);
+  // That of a constant is its own.
+  view->offset = operand.geometry.offset;
+  operand.geometry = *std::move(view);
+  return Operation{.what = Copy(), .inputs = {std::move(operand)}};
 }
 
 // Nothing writes an array that is still needed, so a copy can be its source
 // until a reader needs another layout.
 absl::Status AddSteps(const Copy& /*copy*/, Lowering& lowering) {
-  lowering.builder().Settle(lowering.output(), lowering.Input(0));
+  ProgramBuilder& builder = lowering.builder();
+  builder.Settle(lowering.output(),
+                 builder.Find(lowering.operation().inputs.front()));
   return absl::OkStatus();
 }
 

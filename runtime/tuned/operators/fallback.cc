@@ -38,7 +38,7 @@ struct FallbackStep {
     ABSL_RETURN_IF_ERROR(fallback.call.Run(operands, results));
     if (fallback.overwrites_first_input) return absl::OkStatus();
 
-    const std::vector<at::Tensor> tensors = TensorsIn(results);
+    const Tensors tensors = TensorsIn(results);
     for (size_t i = 0; i < outputs.size(); ++i) {
       const at::Tensor& result = tensors.at(fallback.result_positions[i]);
       const at::Tensor output = Wrap(outputs[i], results_data[i]);
@@ -75,9 +75,10 @@ bool IsChannelsLast(const Place& place) {
 }  // namespace
 
 PlanStep DescribeFallback(const Node& node, std::string reason) {
-  PlanStep step = DescribeStep({&node}, "libtorch", "");
-  step.kind = PlanStep::Kind::kFallback;
-  step.reason = std::move(reason);
+  PlanStep step{.kind = PlanStep::Kind::kFallback,
+                .kernel = "libtorch",
+                .reason = std::move(reason)};
+  NameNodes({&node}, step);
   return step;
 }
 
@@ -87,7 +88,8 @@ absl::Status AddSteps(const Fallback& fallback, Lowering& lowering) {
   ProgramBuilder& builder = lowering.builder();
   FallbackStep step{operation.nodes.front(), fallback};
   for (const Operand& input : operation.inputs) {
-    Place place = builder.Find(input);
+    Place place = builder.As(builder.dataflow().arrays[input.array].dtype,
+                             builder.Find(input));
     // LibTorch tells layouts apart by the strides of axes of size 1 too.
     if (NeedsTracedStrides(*step.node, input.geometry.rank())) {
       place = builder.Dense(place, input.geometry.order());
@@ -108,12 +110,13 @@ absl::Status AddSteps(const Fallback& fallback, Lowering& lowering) {
   // Most operators give channels-last results for such an input.
   const auto image = absl::c_find_if(step.inputs, IsChannelsLast);
   for (const int output : operation.outputs) {
-    const Geometry& geometry = builder.dataflow().arrays[output].geometry;
+    const Array& array = builder.dataflow().arrays[output];
+    const Geometry& geometry = array.geometry;
     const bool follows =
         image != step.inputs.end() && image->geometry.rank() == geometry.rank();
-    step.outputs.push_back(
-        builder.Allocate(output, follows ? WithInnermost(geometry.rank(), 1)
-                                         : geometry.order()));
+    step.outputs.push_back(builder.Allocate(
+        output, follows ? WithInnermost(geometry.rank(), 1) : geometry.order(),
+        array.dtype));
   }
   builder.Emit(DescribeFallback(*step.node, step.fallback.reason), step.inputs,
                step.outputs, step);

@@ -2,10 +2,13 @@
 
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
+#include <iterator>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "graft/ops/quantization.h"
 #include "graft/runtime/tuned/dataflow/usage.h"
 #include "graft/runtime/tuned/operators/quantization.h"
@@ -117,7 +120,34 @@ std::optional<DynamicPair> FindPair(const Dataflow& dataflow,
 // True for the layers of graft's dense integer kernel.
 bool RoundsItsOwnSource(const Layer& layer) {
   return !layer.transposed && layer.groups == 1 && layer.slides.size() <= 2 &&
-         layer.weight.SymmetricScales();
+         !layer.integer_scales.empty();
+}
+
+// A layer with grouped weights rounds its own source, if it reads whole rows
+// and each block meets whole groups, or each group whole blocks.
+void AbsorbBlockRounding(const Dataflow& dataflow, const Usage& usage,
+                         Operation& operation) {
+  Layer& layer = *operation.As<Layer>();
+  Operand& read = operation.inputs.front();
+  const Operation* rounding = usage.producer(read);
+  const int64_t block = rounding == nullptr ? 0 : BlockSizeOf(*rounding);
+  if (block == 0) return;
+  const int64_t group = layer.weight.encoding.group_size;
+  const Geometry& rounded = dataflow.arrays[read.array].geometry;
+  // A layout in which each element's address is its column.
+  Geometry columns{.sizes = rounded.sizes, .strides = Dims(rounded.rank(), 0)};
+  columns.strides.back() = 1;
+  const std::optional<Geometry> seen =
+      Restride(read.geometry, rounded, columns);
+  std::optional<Operand> floats =
+      ViewOfSource(dataflow, read, rounding->inputs.front());
+  if (!floats || !seen || seen->strides.back() != 1 ||
+      seen->sizes.back() != rounded.sizes.back() ||
+      std::max(block, group) % std::min(block, group) != 0) {
+    return;
+  }
+  read = *std::move(floats);
+  layer.block_size = block;
 }
 
 void AbsorbPerTensorPair(const Dataflow& dataflow, const Usage& usage,
@@ -152,20 +182,17 @@ std::vector<Operation> SplitPerToken(Dataflow& dataflow, const Usage& usage,
       scales.geometry.sizes.back() != 1) {
     return {};
   }
-  const auto add_array = [&](at::ScalarType dtype, const Dims& sizes) {
-    return dataflow.Whole(dataflow.Add(
-        {.dtype = dtype,
-         .geometry = Geometry::Dense(sizes, RowMajor(std::ssize(sizes)))}));
-  };
   const auto broadcast = [](Operand operand, const Dims& sizes) {
     operand.geometry = operand.geometry.BroadcastTo(sizes);
     return operand;
   };
   const Dims& sizes = pair->floats.geometry.sizes;
-  const Operand inverses = add_array(at::kFloat, scales.geometry.sizes);
-  Operand levels = add_array(pair->min < 0 ? at::kChar : at::kByte, sizes);
+  const Operand inverses =
+      dataflow.AddComputed(at::kFloat, scales.geometry.sizes);
+  Operand levels =
+      dataflow.AddComputed(pair->min < 0 ? at::kChar : at::kByte, sizes);
   levels.quantization = {.min = pair->min, .max = pair->max};
-  const Operand sums = add_array(at::kFloat, result.sizes);
+  const Operand sums = dataflow.AddComputed(at::kFloat, result.sizes);
 
   const Stage multiply{.kind = Stage::Kind::kMultiply, .input = 1};
   Operation rescale{.inputs = {sums, broadcast(scales, result.sizes)},
@@ -174,7 +201,7 @@ std::vector<Operation> SplitPerToken(Dataflow& dataflow, const Usage& usage,
                     .nodes = linear.nodes};
   Layer layer = *linear.As<Layer>();
   if (!layer.bias.empty()) {
-    const at::Tensor bias = at::tensor(std::exchange(layer.bias, {}));
+    const at::Tensor bias = at::tensor(std::exchange(layer.bias, {}).values());
     rescale.stages.push_back({.input = rescale.AddInput(broadcast(
                                   dataflow.AddConstant(bias), result.sizes))});
   }
@@ -198,7 +225,7 @@ std::vector<Operation> SplitPerToken(Dataflow& dataflow, const Usage& usage,
 
 void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
   const Usage usage(dataflow);
-  std::vector<Operation> operations;
+  std::vector<std::pair<size_t, std::vector<Operation>>> splits;
   for (Operation& operation : dataflow.operations) {
     const auto* layer = operation.As<Layer>();
     if (layer != nullptr || (everywhere && operation.TakesIntegers())) {
@@ -206,18 +233,33 @@ void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere) {
         AbsorbDequantize(dataflow, usage, input);
       }
     }
-    std::vector<Operation> parts;
-    if (layer != nullptr && RoundsItsOwnSource(*layer)) {
-      AbsorbPerTensorPair(dataflow, usage, operation);
-      if (layer->slides.empty())
-        parts = SplitPerToken(dataflow, usage, operation);
+    if (layer == nullptr) continue;
+    if (layer->weight.is_grouped())
+      AbsorbBlockRounding(dataflow, usage, operation);
+    if (!RoundsItsOwnSource(*layer)) continue;
+    AbsorbPerTensorPair(dataflow, usage, operation);
+    if (!layer->slides.empty()) continue;
+    if (auto parts = SplitPerToken(dataflow, usage, operation);
+        !parts.empty()) {
+      splits.emplace_back(&operation - dataflow.operations.data(),
+                          std::move(parts));
     }
-    if (parts.empty()) operations.push_back(operation);
-    for (Operation& part : parts) operations.push_back(std::move(part));
   }
-  for (Operation& operation : operations)
+  for (Operation& operation : dataflow.operations) {
     TuneRangeChoice(dataflow, usage, operation);
-  dataflow.operations = std::move(operations);
+  }
+  if (!splits.empty()) {
+    auto split = splits.begin();
+    std::vector<Operation> whole = std::exchange(dataflow.operations, {});
+    for (size_t i = 0; i < whole.size(); ++i) {
+      if (split != splits.end() && split->first == i) {
+        absl::c_move((split++)->second,
+                     std::back_inserter(dataflow.operations));
+      } else {
+        dataflow.operations.push_back(std::move(whole[i]));
+      }
+    }
+  }
   RemoveDeadOperations(dataflow);
 }
 

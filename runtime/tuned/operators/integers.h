@@ -6,8 +6,8 @@
 namespace graft::tuned {
 
 // Makes the readers of a dequantized tensor read its integers, whether its
-// range is static, dynamic or per token. Layers always do; other operations
-// only if `everywhere`.
+// range is static, dynamic, per token or per block. Layers always do; other
+// operations only if `everywhere`.
 void ReadIntegersDirectly(Dataflow& dataflow, bool everywhere);
 
 }  // namespace graft::tuned

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "graft/ir/status.h"
 #include "graft/runtime/kernels/convolution.h"
 #include "graft/runtime/kernels/finish.h"
@@ -54,28 +55,28 @@ class LayerLowering {
         options_(options),
         cache_(cache),
         builder_(builder),
-        source_(builder.Find(operation.inputs.front())),
+        source_(builder.FindWide(operation.inputs.front())),
         source_axis_(layer_.channel_axis(source_.geometry.rank())),
         result_(builder.dataflow().arrays[operation.outputs.front()].geometry),
         result_axis_(layer_.channel_axis(result_.rank())),
         result_order_(WithInnermost(result_.rank(), result_axis_)) {
     for (const Stage& stage : operation.stages) {
       if (stage.has_input()) {
-        residual_ = builder.Rows(builder.Find(operation.inputs[stage.input]),
-                                 result_axis_);
+        residual_ = builder.Rows(
+            builder.FindWide(operation.inputs[stage.input]), result_axis_);
       } else {
         activation_ = stage.activation;
       }
     }
     if (!layer_.gains.empty()) {
-      gains_ = std::make_shared<std::vector<float>>(layer_.gains);
+      gains_ = std::make_shared<std::vector<float>>(layer_.gains.values());
       gains_->resize(gains_->size() + kernels::kSpareColumns);
     }
   }
 
   absl::Status Run() {
     if ((source_.quantization || layer_.dynamic_range) &&
-        IntegerScales(layer_)) {
+        !layer_.integer_scales.empty()) {
       if (Lower(Arithmetic::kInt8).ok()) return absl::OkStatus();
     }
     if (layer_.dynamic_range) {
@@ -99,18 +100,17 @@ class LayerLowering {
   int64_t in_channels() const { return source_.geometry.sizes[source_axis_]; }
 
   PlanStep Describe(std::string implementation, Arithmetic arithmetic) const {
-    PlanStep step = DescribeStep(operation_.nodes,
-                                 layer_.transposed       ? "deconvolution"
-                                 : layer_.slides.empty() ? "matmul"
-                                                         : "convolution",
-                                 std::move(implementation));
+    PlanStep step = builder_.Describe(layer_.transposed       ? "deconvolution"
+                                      : layer_.slides.empty() ? "matmul"
+                                                              : "convolution",
+                                      std::move(implementation));
     step.swapped = operation_.swapped;
-    step.int8 = arithmetic == Arithmetic::kInt8;
+    step.int8 = arithmetic == Arithmetic::kInt8 || layer_.block_size > 0;
     step.bfloat16 = arithmetic == Arithmetic::kBfloat16;
     const int64_t positions = layer_.transposed
                                   ? source_.geometry.count() / in_channels()
                                   : result_.count() / layer_.out_channels();
-    step.flops = 2 * positions * layer_.weight.values.numel();
+    step.flops = 2 * positions * layer_.size();
     return step;
   }
 
@@ -148,7 +148,7 @@ class LayerLowering {
 
   void EmitOwnKernel(std::shared_ptr<const Convolution> convolution,
                      kernels::Images images, Arithmetic arithmetic) {
-    std::vector<Place> inputs = {source_};
+    absl::InlinedVector<Place, 2> inputs = {source_};
     const auto add = [&](const Place& place) {
       inputs.push_back(place);
       return inputs.size() - 1;
@@ -160,7 +160,8 @@ class LayerLowering {
     std::array<at::ScalarType, 2> range_dtypes = {};
     if (layer_.gate_input) {
       gate = add(builder_.Dense(
-          builder_.Find(operation_.inputs[*layer_.gate_input]), RowMajor(4)));
+          builder_.FindWide(operation_.inputs[*layer_.gate_input]),
+          RowMajor(4)));
     }
     if (const auto& dynamic = layer_.dynamic_range) {
       range = add(builder_.Find(operation_.inputs[dynamic->scale_input]));
@@ -257,9 +258,9 @@ class LayerLowering {
     }
 
     const int64_t channels = layer_.out_channels();
-    std::vector<float> bias = layer_.bias;
+    std::vector<float> bias = layer_.bias.values();
     std::vector<float> scales;
-    if (int8) scales = *IntegerScales(layer_);
+    if (int8) scales = IntegerScales(layer_);
     bias.resize(channels + kernels::kSpareColumns);
     scales.resize(bias.size());
     PlanStep step = Describe(kernel.implementation, arithmetic);
@@ -271,7 +272,7 @@ class LayerLowering {
          source_step = source_.format().quantization.step(),
          result = inputs.size(),
          sums = inputs.size() + outputs.size() - 1](void* const* data) {
-          kernel.run(data[0], nullptr, data[sums],
+          kernel.run(data[0], data[sums],
                      kernel.scratch_bytes > 0 ? data[sums + 1] : nullptr);
           kernels::Epilogue to = epilogue;
           to.output.data = data[result];

@@ -5,6 +5,7 @@
 
 #include "absl/algorithm/container.h"
 #include "graft/ir/status.h"
+#include "graft/ops/groups.h"
 #include "graft/ops/weighted_layer.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
@@ -34,20 +35,6 @@ std::optional<EncodedWeight> WidenedBy(const MethodFacts& facts,
 bool TransposesMatrix(const Node& node) {
   return node.op() == "aten.t" || (node.op() == "aten.permute" &&
                                    node.arg("dims") == Argument::Ints({1, 0}));
-}
-
-absl::Status ReadBias(const Call& call, const WeightedLayer& view,
-                      Layer& layer) {
-  if (call.Evaluate(view.bias()).isNone()) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(at::Tensor bias,
-                        call.ConstantFloats(view.bias(), "bias"));
-  if (view.is(WeightedLayer::Kind::kMatrixProduct) && bias.dim() == 2)
-    bias = bias.squeeze(0);
-  if (bias.dim() != 1 || bias.size(0) != layer.out_channels()) {
-    return Decline("its bias is not one number for each output channel");
-  }
-  layer.bias = ToFloats(bias);
-  return absl::OkStatus();
 }
 
 absl::Status ReadSlides(const Call& call, Layer& layer) {
@@ -90,36 +77,79 @@ bool IsPlainlyRowMajor(const at::Tensor& tensor) {
          tensor.suggest_memory_format() == at::MemoryFormat::Contiguous;
 }
 
-absl::StatusOr<LayerCall> RecognizeConvolution(const Call& call,
-                                               const WeightedLayer& view,
-                                               EncodedWeight weight) {
-  const c10::IValue input = call.Evaluate(view.input());
-  ABSL_ASSIGN_OR_RETURN(Operand source, call.Floats(input));
-  const int64_t axes = weight.values.dim() - 2;
-  const int64_t rank = source.geometry.rank();
+// A layer, whatever its input, with the dtype that this must have.
+struct TypedLayer {
+  Layer layer;
+  at::ScalarType dtype;
+  WeightedLayer view;
+};
+
+absl::StatusOr<TypedLayer> ReadLayer(const Call& call,
+                                     const EncodedWeight* narrow) {
+  const WeightedLayer view = *AsWeightedLayer(call.node());
+  EncodedWeight weight = narrow != nullptr ? *narrow : EncodedWeight();
+  if (narrow == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(weight.values,
+                          call.ConstantFloats(view.weight(), "weight"));
+  }
+  const at::ScalarType dtype =
+      narrow != nullptr ? at::kFloat : weight.values.scalar_type();
+  if (weight.values.numel() == 0) return Decline("its weight is empty");
+  const int64_t rank = std::ssize(weight.sizes());
+  if (view.convolves() ? rank < 3 || rank > 5 : rank != 2) {
+    return Decline("its weight has the wrong rank");
+  }
+  if (view.scales_product || view.scales_bias) {
+    return Decline("its alpha or beta is not 1");
+  }
+  if (view.is(WeightedLayer::Kind::kMatrixProduct))
+    weight = weight.Permuted({1, 0});
+  if (weight.is_grouped() && weight.transposed) {
+    return Decline("its groups do not lie along its sums");
+  }
+
+  at::Tensor bias;
+  if (!call.Evaluate(view.bias()).isNone()) {
+    ABSL_ASSIGN_OR_RETURN(bias, call.ConstantFloats(view.bias(), "bias"));
+    if (view.is(WeightedLayer::Kind::kMatrixProduct) && bias.dim() == 2) {
+      bias = bias.squeeze(0);
+    }
+  }
+  Layer layer = LayerOf(std::move(weight), bias);
+  if (view.convolves()) {
+    ABSL_ASSIGN_OR_RETURN(const Dims groups, call.Ints("groups", 1));
+    layer.groups = groups.front();
+    layer.transposed = view.is(WeightedLayer::Kind::kTransposedConvolution);
+    if (layer.transposed) layer.integer_scales = {};
+    ABSL_RETURN_IF_ERROR(ReadSlides(call, layer));
+  }
+  if (bias.defined() &&
+      (bias.dim() != 1 || bias.size(0) != layer.out_channels() ||
+       bias.scalar_type() != dtype)) {
+    return Decline("its bias is not one number for each output channel");
+  }
+  return TypedLayer{std::move(layer), dtype, view};
+}
+
+absl::Status SizeConvolution(const WeightedLayer& view, const at::Tensor& input,
+                             LayerCall& result) {
+  const Layer& layer = *result.operation.As<Layer>();
+  const int64_t axes = std::ssize(layer.slides);
+  const int64_t rank = input.dim();
   // conv2d and its kin name their axes, and take a single image too.
   const bool names_axes = view.layout.weight_rank.has_value();
-  if (axes < 1 || axes > 3 ||
-      (names_axes && view.layout.weight_rank != axes + 2) ||
+  if ((names_axes && view.layout.weight_rank != axes + 2) ||
       (rank != axes + 2 && !(names_axes && rank == axes + 1))) {
     return Decline("its input and weight have the wrong ranks");
   }
-  ABSL_ASSIGN_OR_RETURN(const Dims groups, call.Ints("groups", 1));
-  Layer layer{
-      .weight = std::move(weight),
-      .groups = groups.front(),
-      .transposed = view.is(WeightedLayer::Kind::kTransposedConvolution)};
-  ABSL_RETURN_IF_ERROR(ReadSlides(call, layer));
   const at::Tensor& values = layer.weight.values;
   const int64_t channel_axis = layer.channel_axis(rank);
-  Dims sizes = source.geometry.sizes;
+  Dims& sizes = result.sizes;
   if (layer.groups < 1 || values.size(0) % layer.groups != 0 ||
       sizes[channel_axis] !=
           (layer.transposed ? values.size(0) : values.size(1) * layer.groups)) {
     return Decline("its input and weight disagree on the channels");
   }
-  ABSL_RETURN_IF_ERROR(ReadBias(call, view, layer));
-
   sizes[channel_axis] = layer.out_channels();
   for (int64_t axis = 0; axis < axes; ++axis) {
     const kernels::Slide& slide = layer.slides[axis];
@@ -132,42 +162,43 @@ absl::StatusOr<LayerCall> RecognizeConvolution(const Call& call,
     }
     if (size < 1) return Decline("its result is empty");
   }
-  const bool row_major =
+  result.is_row_major =
       IsPlainlyRowMajor(values) &&
-      IsPlainlyRowMajor(rank == axes + 2 ? input.toTensor()
-                                         : input.toTensor().unsqueeze(0));
-  return LayerCall{
-      .operation = {.what = std::move(layer), .inputs = {std::move(source)}},
-      .contiguous_sizes = row_major ? std::optional(sizes) : std::nullopt};
+      IsPlainlyRowMajor(rank == axes + 2 ? input : input.unsqueeze(0));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<LayerCall> RecognizeLinear(const Call& call,
-                                          const WeightedLayer& view,
-                                          const EncodedWeight& weight) {
-  ABSL_ASSIGN_OR_RETURN(Operand source,
-                        call.Floats(call.Evaluate(view.input())));
-  Dims sizes = source.geometry.sizes;
-  if (weight.values.dim() != 2 || sizes.empty() ||
-      (view.layout.weight_rank && sizes.size() != 2)) {
+absl::Status SizeLinear(const WeightedLayer& view, LayerCall& result) {
+  const Layer& layer = *result.operation.As<Layer>();
+  Dims& sizes = result.sizes;
+  if (sizes.empty() || (view.layout.weight_rank && sizes.size() != 2)) {
     return Decline("its operands are not matrices");
   }
-  if (view.scales_product || view.scales_bias)
-    return Decline("its alpha or beta is not 1");
-  Layer layer{.weight =
-                  view.output_axis() == 0 ? weight : weight.Permuted({1, 0})};
-  if (sizes.back() != layer.weight.values.size(1)) {
+  if (sizes.back() * layer.out_channels() != layer.size()) {
     return Decline("its input and weight disagree on the features");
   }
-  ABSL_RETURN_IF_ERROR(ReadBias(call, view, layer));
   sizes.back() = layer.out_channels();
-  return LayerCall{
-      .operation = {.what = std::move(layer), .inputs = {std::move(source)}},
-      .contiguous_sizes = sizes};
+  return absl::OkStatus();
 }
 
 }  // namespace
 
+Layer LayerOf(EncodedWeight weight, const at::Tensor& bias) {
+  Channels scales(weight.SymmetricScales().value_or(std::vector<float>()));
+  return {.weight = std::move(weight),
+          .integer_scales = std::move(scales),
+          .bias = bias.defined() ? Channels(ToFloats(bias)) : Channels()};
+}
+
+bool HasOtherKernel(const Node& node) {
+  // A product of two variables.
+  return node.args().size() == 2 || AsLookup(node);
+}
+
 const Value* WeightOperand(const Node& node) {
+  if (const std::optional<Lookup> lookup = AsLookup(node)) {
+    return lookup->table.value();
+  }
   const std::optional<WeightedLayer> view = AsWeightedLayer(node);
   return view && (view->convolves() || view->is_linear())
              ? view->weight().value()
@@ -182,21 +213,36 @@ std::optional<EncodedWeight> NarrowWeight(const MethodFacts& facts,
   }
   const std::optional<EncodedWeight> weight =
       WidenedBy(facts, *node.operands().front()->node());
-  if (!weight || weight->values.dim() != 2) return std::nullopt;
+  if (!weight || weight->sizes().size() != 2) return std::nullopt;
   return weight->Permuted({1, 0});
 }
 
-absl::StatusOr<LayerCall> RecognizeLayer(
-    const Call& call, const std::optional<EncodedWeight>& narrow) {
-  const WeightedLayer view = *AsWeightedLayer(call.node());
-  EncodedWeight weight = narrow.value_or(EncodedWeight());
-  if (!narrow) {
-    ABSL_ASSIGN_OR_RETURN(weight.values,
-                          call.ConstantFloats(view.weight(), "weight"));
+absl::StatusOr<LayerCall> RecognizeLayer(const Call& call,
+                                         const EncodedWeight* narrow) {
+  const auto* known = std::any_cast<TypedLayer>(&call.memory().derived);
+  const std::optional<WeightedLayer> view =
+      known != nullptr ? known->view : AsWeightedLayer(call.node());
+  if (!view) {
+    return narrow != nullptr ? RecognizeLookup(call, *narrow)
+                             : Decline("its table is not narrow");
   }
-  if (weight.values.numel() == 0) return Decline("its weight is empty");
-  return view.convolves() ? RecognizeConvolution(call, view, std::move(weight))
-                          : RecognizeLinear(call, view, weight);
+  const c10::IValue input = call.Evaluate(view->input());
+  ABSL_ASSIGN_OR_RETURN(TypedLayer typed,
+                        call.Derived<TypedLayer>({&view->input()}, [&] {
+                          return ReadLayer(call, narrow);
+                        }));
+  ABSL_ASSIGN_OR_RETURN(Operand source, call.Floats(input));
+  if (input.toTensor().scalar_type() != typed.dtype) {
+    return Decline("its input and weight differ in dtype");
+  }
+  LayerCall result{.operation = {.what = std::move(typed.layer)},
+                   .sizes = source.geometry.sizes,
+                   .dtype = typed.dtype};
+  result.operation.AddInput(std::move(source));
+  ABSL_RETURN_IF_ERROR(view->convolves()
+                           ? SizeConvolution(*view, input.toTensor(), result)
+                           : SizeLinear(*view, result));
+  return result;
 }
 
 }  // namespace graft::tuned

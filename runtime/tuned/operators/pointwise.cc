@@ -1,14 +1,15 @@
 // Activations and arithmetic, which become chains of stages.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <string>
 #include <utility>
 
 #include "graft/ir/status.h"
-#include "graft/ops/batch_norm.h"
 #include "graft/runtime/tuned/operators/families.h"
+#include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
 namespace {
@@ -17,6 +18,17 @@ using ActivationKind = kernels::Activation::Kind;
 using Stages = std::vector<Stage>;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+constexpr auto kPlainStages =
+    std::to_array<std::pair<absl::string_view, Stage::Kind>>({
+        {"abs", Stage::Kind::kAbsolute},
+        {"cos", Stage::Kind::kCosine},
+        {"exp", Stage::Kind::kExponential},
+        {"log", Stage::Kind::kLogarithm},
+        {"reciprocal", Stage::Kind::kReciprocal},
+        {"sin", Stage::Kind::kSine},
+        {"sqrt", Stage::Kind::kSqrt},
+    });
 
 Stages Activate(const kernels::Activation& activation) {
   return {{.kind = Stage::Kind::kActivation, .activation = activation}};
@@ -67,20 +79,40 @@ std::optional<absl::StatusOr<Stages>> UnaryStages(const Call& call) {
     ABSL_ASSIGN_OR_RETURN(const float alpha, AsFloat(call.Number("alpha")));
     return Activate({.kind = ActivationKind::kElu, .slope = alpha});
   }
-  const double exponent = call.Number("exponent").value_or(0);
+  const double exponent = call.AsNumber(call.arg("exponent")).value_or(0);
+  for (const auto& [known, kind] : kPlainStages) {
+    if (name == known) return Stages{{kind}};
+  }
   if (name == "square" || (name == "pow" && exponent == 2)) {
     return Stages{{Stage::Kind::kSquare}};
   }
   if (name == "pow" && exponent == 3) return Stages{{Stage::Kind::kCube}};
-  if (name == "sqrt") return Stages{{Stage::Kind::kSqrt}};
-  if (name == "reciprocal") return Stages{{Stage::Kind::kReciprocal}};
   if (name == "rsqrt") {
     return Stages{{Stage::Kind::kSqrt}, {Stage::Kind::kReciprocal}};
   }
   if (name == "neg") {
     return Stages{{.kind = Stage::Kind::kMultiply, .scalar = -1}};
   }
+  if (name == "rsub") {
+    ABSL_ASSIGN_OR_RETURN(const float alpha, AsFloat(call.Number("alpha")));
+    ABSL_ASSIGN_OR_RETURN(const float from, AsFloat(call.Number("other")));
+    return Stages{{.kind = Stage::Kind::kMultiply, .scalar = -alpha},
+                  {.kind = Stage::Kind::kAdd, .scalar = from}};
+  }
   return std::nullopt;
+}
+
+// A change from one width of floats to another. What the model rounds on
+// purpose is rounded.
+std::optional<Operation> RecognizeCast(const Call& call,
+                                       const at::Tensor& result) {
+  if (!IsCast(call)) return std::nullopt;
+  const at::Tensor source = CastSource(call);
+  if (!source.defined() || !IsFloat(source.scalar_type())) return std::nullopt;
+  Operation operation{.inputs = {call.storages().OperandOf(source)}};
+  if (IsHalf(result.scalar_type()))
+    operation.stages = {RoundingTo(result.scalar_type())};
+  return operation;
 }
 
 std::optional<Stage::Kind> BinaryKind(const Call& call) {
@@ -102,10 +134,11 @@ absl::Status AddBinaryStage(const Call& call, Stage::Kind kind,
   }
   if (call.name() == "sub") scalar = -scalar;
   Stage stage{.kind = kind};
-  if (const absl::StatusOr<double> number = call.Number("other"); number.ok()) {
+  const c10::IValue given = call.arg("other");
+  if (const std::optional<double> number = call.AsNumber(given)) {
     scalar *= *number;
   } else {
-    ABSL_ASSIGN_OR_RETURN(Operand other, call.Floats(call.arg("other")));
+    ABSL_ASSIGN_OR_RETURN(Operand other, ConvertedToFloats(call, given));
     stage.input = operation.AddInput(std::move(other));
   }
   ABSL_ASSIGN_OR_RETURN(stage.scalar, AsFloat(scalar));
@@ -115,9 +148,10 @@ absl::Status AddBinaryStage(const Call& call, Stage::Kind kind,
 
 std::string FamilyOf(const Operation& pointwise) {
   if (pointwise.stages.empty()) {
-    return pointwise.quantization ? "quantize" : "dequantize";
+    if (pointwise.quantization) return "quantize";
+    return pointwise.inputs.front().quantization ? "dequantize" : "eltwise";
   }
-  if (AsBatchNorm(*pointwise.nodes.front())) {
+  if (pointwise.nodes.front()->Has(Trait::kKeepsStatistics)) {
     return "batch_norm";
   }
   return pointwise.inputs.size() > 1 ? "binary" : "eltwise";
@@ -125,14 +159,37 @@ std::string FamilyOf(const Operation& pointwise) {
 
 }  // namespace
 
-Recognized RecognizePointwise(const Call& call, const at::Tensor& result) {
-  const std::optional<Stage::Kind> binary = BinaryKind(call);
-  std::optional<absl::StatusOr<Stages>> unary = UnaryStages(call);
-  if (!binary && !unary) return std::nullopt;
+std::optional<Forecast> ForecastPointwise(const Call& call) {
+  const Node& node = call.node();
+  if (!node.Has(Trait::kPointwise) || node.Has(Trait::kConverts) ||
+      node.Has(Trait::kViewOrQuery)) {
+    return std::nullopt;
+  }
+  std::optional<Dims> sizes = Dims();
+  for (const at::Tensor& tensor : TensorsIn(call.operands())) {
+    sizes = BroadcastSizes(*sizes, tensor.sizes());
+    if (!sizes) return Forecast();
+  }
+  return Forecast{{*std::move(sizes)}, Forecast::Layout::kElementwise};
+}
 
-  ABSL_ASSIGN_OR_RETURN(Operand source, call.Floats(call.arg(size_t{0})));
-  Operation operation{.inputs = {std::move(source)}};
-  if (binary) {
+Recognized RecognizePointwise(const Call& call, const at::Tensor& result) {
+  if (!IsFloat(result.scalar_type())) return std::nullopt;
+  const std::optional<Stage::Kind> binary = BinaryKind(call);
+  std::optional<absl::StatusOr<Stages>> unary =
+      binary ? std::nullopt : UnaryStages(call);
+  std::optional<Operation> cast =
+      binary || unary ? std::nullopt : RecognizeCast(call, result);
+  if (!binary && !unary && !cast) return std::nullopt;
+
+  Operation operation;
+  if (!cast) {
+    ABSL_ASSIGN_OR_RETURN(operation.inputs.emplace_back(),
+                          ConvertedToFloats(call, call.arg(size_t{0})));
+  }
+  if (cast) {
+    operation = *std::move(cast);
+  } else if (binary) {
     ABSL_RETURN_IF_ERROR(AddBinaryStage(call, *binary, operation));
   } else {
     ABSL_ASSIGN_OR_RETURN(operation.stages, *std::move(unary));
@@ -145,7 +202,13 @@ Recognized RecognizePointwise(const Call& call, const at::Tensor& result) {
 absl::Status AddSteps(const Pointwise& /*pointwise*/, Lowering& lowering) {
   const Operation& operation = lowering.operation();
   ProgramBuilder& builder = lowering.builder();
-  const std::vector<Place> inputs = lowering.Inputs();
+  const std::vector<Place> inputs = lowering.InputsAsStored();
+  if (operation.stages.empty() && !operation.quantization &&
+      inputs.front().dtype == at::kFloat) {
+    // It widens 16-bit floats that were never rounded.
+    builder.Settle(lowering.output(), inputs.front());
+    return absl::OkStatus();
+  }
   const Place output =
       builder.Result(lowering.OrderLike(inputs), inputs, inputs);
   PlanStep step = lowering.Describe(FamilyOf(operation), "");

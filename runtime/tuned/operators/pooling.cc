@@ -43,12 +43,8 @@ absl::Status Pooling::Lower(Lowering& lowering) const {
 
   PoolingKernel kernel{windows, source.format(), output.format()};
   Geometry& images = kernel.input.geometry;
-  const auto add_axis = [&](int64_t position) {
-    images.sizes.insert(images.sizes.begin() + position, 1);
-    images.strides.insert(images.strides.begin() + position, 0);
-  };
-  if (axis == 0) add_axis(0);
-  while (images.rank() < 5) add_axis(2);
+  if (axis == 0) images = images.WithAxis(0);
+  while (images.rank() < 5) images = images.WithAxis(2);
   const int64_t channels = images.sizes[1];
   kernel.output.geometry = {{lowering.result().count() / channels, channels},
                             {*output.geometry.RowStride(axis), 1}};
@@ -139,17 +135,17 @@ absl::StatusOr<Operation> RecognizeWindows(const Call& call,
 }
 
 // A mean over the pixels of each image is a pooling.
-absl::StatusOr<Operation> RecognizeMean(const Call& call) {
+Recognized RecognizeMean(const Call& call) {
   ABSL_ASSIGN_OR_RETURN(Operand source, call.Floats(call.arg("self")));
+  ABSL_ASSIGN_OR_RETURN(Dims axes, call.Ints("dim"));
   const int64_t rank = source.geometry.rank();
+  if ((rank != 4 && rank != 5) || std::ssize(axes) != rank - 2)
+    return std::nullopt;
   Pooling pooling(rank - 2);
-  constexpr absl::string_view kReason = "it is not over the pixels of images";
-  if (rank != 4 && rank != 5) return Decline(kReason);
-  ABSL_ASSIGN_OR_RETURN(Dims axes, call.Ints("dim", rank - 2));
   for (int64_t& axis : axes) axis = (axis + rank) % rank;
   absl::c_sort(axes);
   if (axes.front() != 2 || absl::c_adjacent_find(axes) != axes.end()) {
-    return Decline(kReason);
+    return std::nullopt;
   }
   for (const int64_t axis : axes) {
     pooling.windows.windows[3 - rank + axis] =

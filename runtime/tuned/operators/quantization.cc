@@ -13,6 +13,8 @@
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 #include "graft/ops/quantization.h"
+#include "graft/runtime/kernels/grouped_weights.h"
+#include "graft/runtime/kernels/parallel.h"
 #include "graft/runtime/tuned/operators/families.h"
 #include "graft/runtime/tuned/simd/range.h"
 
@@ -108,12 +110,44 @@ absl::Status RangeKernel::Lower(Lowering& lowering) const {
   return absl::OkStatus();
 }
 
+struct BlockRounder final : Kernel {
+  explicit BlockRounder(int64_t block_size) : block_size(block_size) {}
+
+  absl::Status Lower(Lowering& lowering) const override;
+
+  int64_t block_size;
+};
+
+absl::Status BlockRounder::Lower(Lowering& lowering) const {
+  ProgramBuilder& builder = lowering.builder();
+  const Geometry& result = lowering.result();
+  const Place source =
+      builder.Dense(lowering.Input(0), RowMajor(result.rank()));
+  const Place output =
+      builder.Allocate(lowering.output(), RowMajor(result.rank()));
+  builder.Emit(lowering.Describe("quantize", "blocks"), {source}, {output},
+               [size = block_size, columns = result.sizes.back(),
+                count = result.count()](void* const* data) {
+                 kernels::ParallelForRows(
+                     count / columns, columns, [&](kernels::Range rows) {
+                       for (int64_t row = rows.begin; row < rows.end; ++row) {
+                         kernels::RoundInBlocks(
+                             static_cast<float*>(data[0]) + row * columns,
+                             columns, size,
+                             static_cast<float*>(data[1]) + row * columns);
+                       }
+                     });
+                 return absl::OkStatus();
+               });
+  return absl::OkStatus();
+}
+
 // `source`, without the zeros that may have been put around it, which no range
 // depends on. A quantizer adds one so that a tensor without rows has a range.
 Operand Unpadded(const Dataflow& dataflow, const Usage& usage,
                  const Operand& source) {
   const Operation* pad = usage.producer(source);
-  if (pad == nullptr || pad->As<Fallback>() == nullptr ||
+  if (pad == nullptr || pad->nodes.size() != 1 ||
       !source.geometry.SameAs(dataflow.arrays[source.array].geometry)) {
     return source;
   }
@@ -140,6 +174,43 @@ Recognized RecognizeQuantization(const Call& call, const at::Tensor& result) {
     return RecognizeDequantize(call, *coding);
   }
   return std::nullopt;
+}
+
+std::optional<Forecast> ForecastQuantization(const Call& call) {
+  const Node& node = call.node();
+  if (!IsQuantizationCall(node)) return std::nullopt;
+  const Dims sizes = call.SizesOf(node.arg(size_t{0}));
+  if (const std::optional<RangeChoice> choice = AsRangeChoice(node)) {
+    Dims each = {1};
+    if (choice->encoding.granularity == Encoding::Granularity::kRow &&
+        !sizes.empty()) {
+      each = sizes;
+      each.back() = 1;
+    }
+    return Forecast{{each, each}, Forecast::Layout::kElementwise};
+  }
+  const std::optional<Coding> coding =
+      IsQuantize(node) ? AsQuantize(node) : AsDequantize(node);
+  if (!coding ||
+      (coding->encoding.granularity != Encoding::Granularity::kTensor &&
+       coding->encoding.granularity != Encoding::Granularity::kRow)) {
+    return Forecast();
+  }
+  for (const Argument* parameter : {&coding->scale, &coding->zero_point}) {
+    if (BroadcastSizes(sizes, call.SizesOf(*parameter)) != sizes)
+      return Forecast();
+  }
+  return Forecast{{sizes}, Forecast::Layout::kElementwise};
+}
+
+Operation RoundingInBlocks(Operand source, int64_t block_size) {
+  return {.what = std::make_shared<BlockRounder>(block_size),
+          .inputs = {std::move(source)}};
+}
+
+int64_t BlockSizeOf(const Operation& operation) {
+  const auto* rounder = dynamic_cast<const BlockRounder*>(operation.kernel());
+  return rounder == nullptr ? 0 : rounder->block_size;
 }
 
 void TuneRangeChoice(const Dataflow& dataflow, const Usage& usage,

@@ -11,9 +11,13 @@
 
 namespace graft::tuned {
 
+// The sizes of the results of `call`, if a rule knows them.
+Forecast ForecastOf(const Call& call);
+
 // The operation for `call`, without its outputs and nodes, if a tuned kernel
-// covers every argument; else a Decline(). LibTorch has accepted the call, and
-// made `result`. Layers with constant weights are in layers.h.
+// covers every argument; else a Decline(). LibTorch has accepted the call, or
+// one like it, and `result` stands for what it makes. Layers with constant
+// weights are in layers.h.
 absl::StatusOr<Operation> Recognize(const Call& call, const at::Tensor& result);
 
 // Adds the steps of the operation at hand.

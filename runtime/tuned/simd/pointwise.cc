@@ -1,7 +1,9 @@
 #include "graft/runtime/tuned/simd/pointwise.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -11,7 +13,6 @@
 #define HWY_TARGET_INCLUDE "runtime/tuned/simd/pointwise.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 // Only after foreach_target.h:
-#include "graft/runtime/kernels/dot_products-inl.h"
 #include "graft/runtime/kernels/quantization-inl.h"
 #include "hwy/highway.h"
 
@@ -66,6 +67,8 @@ void Gather(const Patch& patch, T* to) {
     const T* from = reinterpret_cast<T*>(patch.first) + row * patch.row_stride;
     if (patch.column_stride == 1) {
       std::copy_n(from, patch.columns, to);
+    } else if (patch.column_stride == 0) {
+      std::fill_n(to, patch.columns, *from);
     } else {
       for (int64_t i = 0; i < patch.columns; ++i) {
         to[i] = from[i * patch.column_stride];
@@ -137,11 +140,15 @@ const float* Load(const Format& format, void* data, const Tile& tile,
   if (format.is_float()) {
     if (patch.is_contiguous()) return patch.floats();
     Gather(patch, buffer);
-  } else if (format.element == kernels::Element::kBfloat16) {
-    Decode<hwy::bfloat16_t>(
-        patch, buffer,
-        [](const hwy::bfloat16_t* from, int64_t count)
-            GRAFT_INLINE_LAMBDA { return simd::LoadAsFloats(from, count); });
+  } else if (!kernels::IsInteger(format.element)) {
+    const auto widen = [](const auto* from, int64_t count) GRAFT_INLINE_LAMBDA {
+      return simd::LoadAsFloats(from, count);
+    };
+    if (format.element == kernels::Element::kBfloat16) {
+      Decode<hwy::bfloat16_t>(patch, buffer, widen);
+    } else {
+      Decode<hwy::float16_t>(patch, buffer, widen);
+    }
   } else {
     const simd::LevelReader levels(format.element, format.quantization);
     const Floats step = hn::Set(kF32, format.quantization.step());
@@ -158,14 +165,57 @@ void Store(const float* floats, const Format& format, const Patch& patch) {
   if (format.is_float()) {
     if (floats != patch.floats()) Scatter(floats, patch);
   } else if (format.element == kernels::Element::kBfloat16) {
-    Encode(floats, simd::kBf16, patch,
-           [](Floats x) GRAFT_INLINE_LAMBDA { return simd::ToBfloat16(x); });
+    Encode(floats, simd::kBf16, patch, [](Floats x) GRAFT_INLINE_LAMBDA {
+      return hn::DemoteTo(simd::kBf16, x);
+    });
+  } else if (format.element == kernels::Element::kFloat16) {
+    Encode(floats, simd::kF16, patch, [](Floats x) GRAFT_INLINE_LAMBDA {
+      return hn::DemoteTo(simd::kF16, x);
+    });
   } else {
     const simd::Quantizer quantize(format.quantization,
                                    format.quantization.zero_point);
     Encode(floats, simd::kU8, patch, [&](Floats x) GRAFT_INLINE_LAMBDA {
       return simd::LowBytes(quantize(x));
     });
+  }
+}
+
+// fast(x), which is right from `least` to `most`; beyond, `exact` of each lane.
+template <typename Fast>
+HWY_INLINE Floats Within(Floats x, float least, float most, const Fast& fast,
+                         float (*exact)(float)) {
+  if (hn::AllTrue(kF32, hn::And(hn::Ge(x, hn::Set(kF32, least)),
+                                hn::Le(x, hn::Set(kF32, most))))) {
+    return fast(x);
+  }
+  HWY_ALIGN float lanes[simd::kLanes];
+  hn::Store(x, kF32, lanes);
+  for (float& lane : lanes) lane = exact(lane);
+  return hn::Load(kF32, lanes);
+}
+
+// The stages that are too long to repay a loop each.
+HWY_NOINLINE Floats Transcendental(Stage::Kind kind, Floats x) {
+  constexpr float kMostAngle = 39000;
+  using Limits = std::numeric_limits<float>;
+  switch (kind) {
+    case Stage::Kind::kExponential:
+      return Within(
+          x, -80, 80,
+          [](Floats v) GRAFT_INLINE_LAMBDA { return hn::Exp(kF32, v); }, expf);
+    case Stage::Kind::kLogarithm:
+      return Within(
+          x, Limits::min(), Limits::max(),
+          [](Floats v) GRAFT_INLINE_LAMBDA { return hn::Log(kF32, v); }, logf);
+    case Stage::Kind::kSine:
+      return Within(
+          x, -kMostAngle, kMostAngle,
+          [](Floats v) GRAFT_INLINE_LAMBDA { return hn::Sin(kF32, v); }, sinf);
+    default:
+      return Within(
+          x, -kMostAngle, kMostAngle,
+          [](Floats v) GRAFT_INLINE_LAMBDA { return hn::Cos(kF32, v); }, cosf);
   }
 }
 
@@ -215,6 +265,24 @@ void Apply(const Stage& stage, const float* from, const float* other,
     case kReciprocal:
       return map([](Floats x, Floats) GRAFT_INLINE_LAMBDA {
         return hn::Div(hn::Set(kF32, 1), x);
+      });
+    case kAbsolute:
+      return map([](Floats x, Floats)
+                     GRAFT_INLINE_LAMBDA { return hn::Abs(x); });
+    case kExponential:
+    case kLogarithm:
+    case kSine:
+    case kCosine:
+      return map([&](Floats x, Floats) GRAFT_INLINE_LAMBDA {
+        return Transcendental(stage.kind, x);
+      });
+    case kRoundToBfloat16:
+      return map([](Floats x, Floats) GRAFT_INLINE_LAMBDA {
+        return hn::PromoteTo(kF32, hn::DemoteTo(simd::kBf16, x));
+      });
+    case kRoundToFloat16:
+      return map([](Floats x, Floats) GRAFT_INLINE_LAMBDA {
+        return hn::PromoteTo(kF32, hn::DemoteTo(simd::kF16, x));
       });
     case kActivation:
       return simd::WithActivation(

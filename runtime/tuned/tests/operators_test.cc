@@ -104,7 +104,7 @@ TEST(LayerTest, SaysWhyItFallsBack) {
     })");
   ASSERT_THAT(Kernels(plan), ElementsAre("libtorch", "libtorch"));
   EXPECT_EQ(plan.steps[0].reason, "its weight is not constant");
-  EXPECT_EQ(plan.steps[1].reason, "its weight is not float32");
+  EXPECT_EQ(plan.steps[1].reason, "its weight is not of 32- or 16-bit floats");
 }
 
 // Noise with every special value among it.
@@ -168,7 +168,7 @@ TEST(PointwiseTest, LeavesTheRestToLibTorch) {
   EXPECT_THAT(Steps(ExpectCallAgrees("relu(%x)", {Noise({0, 3})})),
               ElementsAre("libtorch"));
   EXPECT_THAT(
-      Steps(ExpectCallAgrees("mul.Tensor(%x, 2.5)", {Noise({4}, at::kInt)})),
+      Steps(ExpectCallAgrees("mul.Tensor(%x, 2.5)", {Noise({4}, at::kShort)})),
       ElementsAre("libtorch"));
 }
 

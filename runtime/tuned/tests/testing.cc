@@ -90,6 +90,8 @@ Plan ExpectAgreement(const Model& model, const Check& check) {
                          Interpreter::Create(reference));
     ASSERT_OK_AND_ASSIGN(const Engine engine,
                          Engine::Create(model, check.options));
+    if (!check.earlier_inputs.empty())
+      ASSERT_OK(engine.Run(check.earlier_inputs));
     const auto call = [&](const auto& runner,
                           int seed) -> absl::StatusOr<Values> {
       at::manual_seed(seed);

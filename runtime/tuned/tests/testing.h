@@ -27,6 +27,8 @@ struct Check {
   EngineOptions options = {};
   double tolerance = 1e-4;  // See CompareValues().
   Values inputs = {};       // MakeInputs(), if empty.
+  // Optional, for a model without state: the engine has seen these before.
+  Values earlier_inputs = {};
 };
 
 // Calls the engine and the interpreter twice each, and expects the same values,

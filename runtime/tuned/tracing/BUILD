@@ -34,6 +34,7 @@ graft_cc_library(
     hdrs = ["method_facts.h"],
     deps = [
         ":node_facts",
+        ":tensors",
         "//ir:effects",
         "//ir:graph",
         "//ir:status",
@@ -57,8 +58,10 @@ graft_cc_library(
         "storages.h",
     ],
     deps = [
+        ":method_facts",
         ":tensors",
         "//ir:graph",
+        "//ir:status",
         "//model:constants",
         "//ops:attention",
         "//ops:batch_norm",
@@ -71,10 +74,14 @@ graft_cc_library(
     name = "tracer",
     srcs = [
         "stand_ins.cc",
-        "stand_ins.h",
+        "trace_memory.cc",
         "tracer.cc",
     ],
-    hdrs = ["tracer.h"],
+    hdrs = [
+        "stand_ins.h",
+        "trace_memory.h",
+        "tracer.h",
+    ],
     deps = [
         ":call",
         ":method_facts",
@@ -84,7 +91,6 @@ graft_cc_library(
         "//ir:graph",
         "//ir:status",
         "//model:exceptions",
-        "//ops:quantization",
         "//runtime/tuned/dataflow",
         "//runtime/tuned/operators",
         "//third_party:libtorch",

@@ -13,6 +13,7 @@
 #include "graft/model/autocast.h"
 #include "graft/model/constants.h"
 #include "graft/runtime/tuned/tracing/node_facts.h"
+#include "graft/runtime/tuned/tracing/tensors.h"
 #include "graft/runtime/tuned/tracing/written_state.h"
 
 namespace graft::tuned {
@@ -64,12 +65,15 @@ absl::StatusOr<std::unique_ptr<MethodFacts>> MethodFacts::Analyze(
           absl::StrCat("attribute \"", node->target(), "\" has no value"));
     }
     if (!IsCall(*node)) continue;
-    ABSL_ASSIGN_OR_RETURN(facts->nodes_[node->id()].call,
-                          NodeCall::Prepare(*node, model.source()));
+    NodeFacts& known = facts->nodes_[node->id()];
+    ABSL_ASSIGN_OR_RETURN(known.call, NodeCall::Prepare(*node, model.source()));
+    known.static_shapes = tuned::HasStaticShapes(*node);
+    known.function = tuned::IsFunction(*node);
   }
   const Effects effects(graph);
   facts->FindConstants(model, effects);
   facts->FindUnstableValues(effects);
+  facts->FindWrites();
   facts->Survey(graph.body());
   return facts;
 }
@@ -96,7 +100,12 @@ void MethodFacts::FindConstants(const Model& model, const Effects& effects) {
       constant = !written.contains(attribute.payload->storage()) &&
                  (attribute.role == Attribute::Role::kConstant ||
                   content.isTensor() || !content.isPtrType());
-      if (constant) versions_.emplace_back(content, VersionOf(content));
+      if (constant) {
+        versions_.emplace_back(content, VersionOf(content));
+      } else {
+        variables_.push_back(
+            {node->result(), written.contains(attribute.payload->storage())});
+      }
     } else {
       constant = !node->results().empty() && IsFunction(*node) &&
                  absl::c_all_of(
@@ -138,6 +147,25 @@ void MethodFacts::FindUnstableValues(const Effects& effects) {
       facts.varies = varies && !facts.constant && !result->type().is_tensor();
       facts.edited = edits_lists && effects.IsWritten(*result);
     }
+  }
+}
+
+void MethodFacts::FindWrites() {
+  bool writes_state = false;
+  for (const auto& [value, written] : variables_) {
+    const c10::IValue& content = *AttributeValue(*value);
+    writes_state |= written;
+    writes_only_elements_ &=
+        !written || (content.isTensor() && IsPlain(content.toTensor()));
+  }
+  if (!writes_state) return;
+  for (const Node* node : graph_.AllNodes()) {
+    NodeEffects effects = EffectsOf(*node);
+    // An `out` argument may be resized.
+    writes_only_elements_ &= !effects.barrier &&
+                             !node->Has(Trait::kReshapesInPlace) &&
+                             node->arg("out").is_none();
+    nodes_[node->id()].written = std::move(effects.writes);
   }
 }
 

@@ -36,6 +36,15 @@ class MethodFacts {
   bool IsWork(const Node& node) const { return of(node).work; }
   // False if no program can contain `node`.
   bool MayTrace(const Node& node) const { return of(node).traceable; }
+  // What the functions of these names in node_facts.h say, without their cost.
+  bool HasStaticShapes(const Node& node) const {
+    return of(node).static_shapes;
+  }
+  bool IsFunction(const Node& node) const { return of(node).function; }
+  // The operands that `node` may write.
+  absl::Span<Value* const> WrittenBy(const Node& node) const {
+    return of(node).written;
+  }
   // True if a program that starts at `node` is likely to pay for its planning.
   bool IsWorthPlanning(const Node& node) const { return of(node).worthwhile; }
   // The values of the node's own block that nothing reads after it.
@@ -54,12 +63,25 @@ class MethodFacts {
   // True if `value`, should it be a list, may be changed.
   bool MayBeEditedList(const Value& value) const { return of(value).edited; }
 
+  // An attribute that is no constant.
+  struct Variable {
+    const Value* value;
+    bool written;  // By some method.
+  };
+  absl::Span<const Variable> variables() const { return variables_; }
+  // True if a call changes nothing of its variables but the elements of plain
+  // tensors, through the operands that its nodes are known to write.
+  bool WritesOnlyElements() const { return writes_only_elements_; }
+
  private:
   struct NodeFacts {
     std::optional<NodeCall> call;
     bool work = false;
     bool traceable = false;
+    bool static_shapes = false;
+    bool function = false;
     bool worthwhile = false;
+    std::vector<Value*> written;
     std::vector<const Value*> dead;
   };
   struct ValueFacts {
@@ -75,6 +97,7 @@ class MethodFacts {
 
   void FindConstants(const Model& model, const Effects& effects);
   void FindUnstableValues(const Effects& effects);
+  void FindWrites();
   // Returns whether `block` has a heavy node, at any depth.
   bool Survey(const Block& block);
 
@@ -83,6 +106,8 @@ class MethodFacts {
   std::vector<ValueFacts> values_;
   // The constant attributes, each with how often it had been written.
   std::vector<std::pair<c10::IValue, uint32_t>> versions_;
+  std::vector<Variable> variables_;
+  bool writes_only_elements_ = true;
 
   mutable std::mutex mutex_;  // Guards what follows.
   mutable std::vector<std::optional<c10::IValue>> computed_;

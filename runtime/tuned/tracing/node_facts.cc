@@ -68,7 +68,8 @@ bool IsBranchOrWrapper(const Node& node) {
 
 bool IsHeavy(const Node& node) {
   const std::optional<WeightedLayer> layer = AsWeightedLayer(node);
-  return (layer && (layer->convolves() || layer->is_linear())) ||
+  // The sizes of a packed sequence's results are among its elements.
+  return (layer && node.arg("batch_sizes").is_none()) ||
          node.Has(Trait::kBatchedMatmul) || AsAttention(node);
 }
 

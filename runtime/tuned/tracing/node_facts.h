@@ -25,7 +25,8 @@ bool IsFunction(const Node& node);
 // True if it runs one of its blocks once, and returns that block's results.
 bool IsBranchOrWrapper(const Node& node);
 
-// True for convolutions and matrix products, which make planning worthwhile.
+// True for convolutions, matrix products and recurrent layers, which make
+// planning worthwhile.
 bool IsHeavy(const Node& node);
 
 }  // namespace graft::tuned

@@ -1,10 +1,13 @@
 #include "graft/runtime/tuned/tracing/storages.h"
 
-#include <ATen/ops/from_blob.h>
-
 #include <utility>
 
 namespace graft::tuned {
+
+Storages::Storages(Dataflow& dataflow, size_t expected) : dataflow_(dataflow) {
+  entries_.reserve(expected);
+  positions_.reserve(expected);
+}
 
 const Storages::Entry* Storages::Find(const at::Tensor& tensor) const {
   const auto found = positions_.find(tensor.storage().unsafeGetStorageImpl());
@@ -36,15 +39,24 @@ bool Storages::KeepsDtype(const at::Tensor& tensor) const {
   return entry == nullptr || entry->dtype == tensor.scalar_type();
 }
 
-at::Tensor Storages::AddInput(const at::Tensor& tensor, int index) {
-  at::Tensor stand_in = at::from_blob(tensor.data_ptr(), tensor.sizes(),
-                                      tensor.strides(), tensor.options());
+void Storages::AddInput(const at::Tensor& stand_in, int index) {
   Set(stand_in, Origin::kInput,
       dataflow_.Add({.kind = Array::Kind::kInput,
-                     .dtype = tensor.scalar_type(),
+                     .dtype = stand_in.scalar_type(),
                      .geometry = GeometryOf(stand_in),
                      .input = index}));
-  return stand_in;
+}
+
+int Storages::Rewrite(const at::Tensor& tensor) {
+  const int array = dataflow_.Add(dataflow_.arrays[Find(tensor)->array]);
+  Set(tensor, Origin::kInput, array);
+  return array;
+}
+
+bool Storages::IsWritableInput(const at::Tensor& tensor) const {
+  return OriginOf(tensor) == Origin::kInput && tensor.numel() > 0 &&
+         dataflow_.arrays[Find(tensor)->array].geometry.IsDense() &&
+         !GeometryOf(tensor).MayOverlap();
 }
 
 void Storages::AddStatic(const at::Tensor& tensor) {

@@ -24,7 +24,10 @@ class Storages {
     kComputed,  // Made by the program. While tracing, its elements are fake.
   };
 
-  explicit Storages(Dataflow& dataflow) : dataflow_(dataflow) {}
+  // There is room for about `expected` storages from the start.
+  Storages(Dataflow& dataflow, size_t expected);
+
+  Dataflow& dataflow() const { return dataflow_; }
 
   Origin OriginOf(const at::Tensor& tensor) const;
   bool IsStatic(const at::Tensor& tensor) const {
@@ -33,9 +36,12 @@ class Storages {
   // False for a view that reinterprets its storage as another dtype.
   bool KeepsDtype(const at::Tensor& tensor) const;
 
-  // Returns a tensor to trace with. It has the elements of `tensor` but another
-  // storage, since inputs that alias on this call may not on the next.
-  at::Tensor AddInput(const at::Tensor& tensor, int index);
+  // `stand_in` has a storage of its own, since inputs that alias on this call
+  // may not on the next.
+  void AddInput(const at::Tensor& stand_in, int index);
+  // The input that `tensor` is a view of has been written. Returns the array of
+  // what it now holds.
+  int Rewrite(const at::Tensor& tensor);
   void AddStatic(const at::Tensor& tensor);
   // From now on, the storage of `tensor` holds a new array, laid out as
   // `geometry`. Returns the array.
@@ -45,6 +51,9 @@ class Storages {
   // True if `tensor`, which is computed, shows each element of its storage
   // once.
   bool CoversStorage(const at::Tensor& tensor) const;
+
+  // True if the program could write `tensor`, which is a view of an input.
+  bool IsWritableInput(const at::Tensor& tensor) const;
 
   // The program will read `tensor`, so if it is static it must stay as it is.
   void Pin(const at::Tensor& tensor);

@@ -2,6 +2,7 @@
 
 #include <ATen/core/jit_type.h>
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -21,7 +22,23 @@ enum class Tag : uint8_t {
   kTuple,
 };
 
+void AppendTensors(absl::Span<const c10::IValue> values, Tensors& tensors) {
+  for (const c10::IValue& value : values) {
+    if (!value.isTensor()) {
+      AppendTensors(ElementsOf(value), tensors);
+    } else if (value.toTensor().defined()) {
+      tensors.push_back(value.toTensor());
+    }
+  }
+}
+
 }  // namespace
+
+absl::Span<const c10::IValue> ElementsOf(const c10::IValue& value) {
+  if (value.isList()) return value.toListRef();
+  if (value.isTuple()) return value.toTupleRef().elements().asArrayRef();
+  return {};
+}
 
 c10::IValue MapTensors(
     const c10::IValue& value,
@@ -47,14 +64,22 @@ c10::IValue MapTensors(
   return value;
 }
 
-std::vector<at::Tensor> TensorsIn(absl::Span<const c10::IValue> values) {
-  std::vector<at::Tensor> tensors;
-  for (const c10::IValue& value : values) {
-    MapTensors(value, [&](const at::Tensor& tensor) {
-      return tensors.emplace_back(tensor);
-    });
-  }
+Tensors TensorsIn(absl::Span<const c10::IValue> values) {
+  Tensors tensors;
+  AppendTensors(values, tensors);
   return tensors;
+}
+
+bool IsSupported(const c10::IValue& value) {
+  if (value.isTensor()) {
+    return IsPlain(value.toTensor()) &&
+           !value.unsafeToTensorImpl()->is_wrapped_number();
+  }
+  return value.isNone() || value.isBool() || value.isInt() ||
+         value.isDouble() || value.isString() ||
+         (value.isDevice() && value.toDevice().is_cpu()) ||
+         ((value.isList() || value.isTuple()) &&
+          std::ranges::all_of(ElementsOf(value), IsSupported));
 }
 
 bool IsPlain(const at::Tensor& tensor) {
@@ -78,9 +103,7 @@ bool Signature::Append(const c10::IValue& value) {
   };
   if (value.isTensor()) {
     const at::Tensor& tensor = value.toTensor();
-    if (!IsPlain(tensor) || tensor.unsafeGetTensorImpl()->is_wrapped_number()) {
-      return append(Tag::kOpaque);
-    }
+    if (!IsSupported(value)) return append(Tag::kOpaque);
     append(Tag::kTensor, tensor.dim());
     words.push_back(static_cast<int64_t>(tensor.scalar_type()));
     words.insert(words.end(), tensor.sizes().begin(), tensor.sizes().end());

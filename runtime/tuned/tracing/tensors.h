@@ -9,10 +9,16 @@
 #include <cstdint>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
 
 namespace graft::tuned {
+
+using Tensors = absl::InlinedVector<at::Tensor, 4>;
+
+// Of a list or a tuple; else none.
+absl::Span<const c10::IValue> ElementsOf(const c10::IValue& value);
 
 // A copy of `value` with `replace(tensor)` for each defined tensor in it, depth
 // first through lists and tuples.
@@ -21,7 +27,11 @@ c10::IValue MapTensors(
     absl::FunctionRef<at::Tensor(const at::Tensor&)> replace);
 
 // The tensors that MapTensors() would visit.
-std::vector<at::Tensor> TensorsIn(absl::Span<const c10::IValue> values);
+Tensors TensorsIn(absl::Span<const c10::IValue> values);
+
+// False for a value that no program can be given, such as a sparse tensor or a
+// dictionary.
+bool IsSupported(const c10::IValue& value);
 
 // True if its dtype, geometry and memory are all there is to `tensor`.
 bool IsPlain(const at::Tensor& tensor);
@@ -29,8 +39,7 @@ bool IsPlain(const at::Tensor& tensor);
 // What a program assumes of the values that it is given: everything but the
 // elements of their tensors.
 struct Signature {
-  // Returns false for a value that no program can be given, such as a sparse
-  // tensor or a dictionary. All of those look alike.
+  // Returns IsSupported(value). All values that are not look alike.
   bool Append(const c10::IValue& value);
 
   std::vector<int64_t> words = {};

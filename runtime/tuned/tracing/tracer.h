@@ -1,9 +1,9 @@
 // Turns a stretch of a block into a dataflow, by running it once on stand-ins.
 //
-// LibTorch itself makes each stand-in, so dtypes, strides, aliasing and errors
-// are the interpreter's without a rule for each operator. Convolutions and
-// linear layers are not run, and activations run on one element: zeros of the
-// right shape stand for their results. Nothing that the caller can see is
+// LibTorch itself makes the views, and says what each kind of call gives, so
+// dtypes, strides, aliasing and errors are the interpreter's. Once it has, a
+// rule for the sizes is enough (see stand_ins.h), which makes a trace cheap
+// enough to repeat for each new shape. Nothing that the caller can see is
 // written.
 
 #ifndef GRAFT_RUNTIME_TUNED_TRACING_TRACER_H_
@@ -21,7 +21,7 @@
 #include "absl/functional/function_ref.h"
 #include "graft/ir/node.h"
 #include "graft/runtime/tuned/dataflow/dataflow.h"
-#include "graft/runtime/tuned/tracing/method_facts.h"
+#include "graft/runtime/tuned/tracing/trace_memory.h"
 
 namespace graft::tuned {
 
@@ -59,12 +59,14 @@ struct Trace {
 // The nodes that are to run on LibTorch whatever they are, each with why.
 using Declined = absl::flat_hash_map<const Node*, std::string>;
 
-// Traces from `start` up to the first node that fails, has effects outside the
-// stretch, or depends on data for its shapes or its branch. `fetch` gives the
-// values, other than constants, that were defined before.
-Trace TraceFrom(const Node& start, const MethodFacts& facts,
+// Traces from `start` up to the first node that fails, has effects that a
+// program cannot have, or depends on data for its shapes or its branch. `fetch`
+// gives the values, other than constants, that were defined before. If the
+// program `may_write_inputs`, it is right only while those that it writes share
+// memory with no other.
+Trace TraceFrom(const Node& start, TraceMemory& memory,
                 absl::FunctionRef<c10::IValue(const Value&)> fetch,
-                const Declined& declined);
+                const Declined& declined, bool may_write_inputs);
 
 }  // namespace graft::tuned
 
