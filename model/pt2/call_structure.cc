@@ -199,6 +199,17 @@ std::vector<std::string> ResultKeys(const Model& model, const Values& results) {
       .LeafNames();
 }
 
+std::vector<SizeRange> SizeRanges(const Model& model) {
+  const pt2::Remainder* remainder = pt2::Pt2Source::RemainderOf(model);
+  if (remainder == nullptr) return {};
+  std::vector<SizeRange> ranges;
+  for (const pt2::InputConstraints::Range& range :
+       remainder->constraints.ranges) {
+    ranges.push_back({range.size.ToInfix(), range.least(), range.max});
+  }
+  return ranges;
+}
+
 std::vector<std::string> TrailingOutputKeys(const Model& model) {
   const pt2::Remainder* remainder = pt2::Pt2Source::RemainderOf(model);
   if (remainder == nullptr) return {};

@@ -107,8 +107,7 @@ void AppendSizes(const Value& input, const at::Tensor& given,
 absl::Status CheckRange(const InputConstraints::Range& range,
                         const std::vector<Site>& sites,
                         const Solution& solution) {
-  // torch.export assumes sizes of 2 or more, but lets 0 and 1 through.
-  const bool has_min = range.min.value_or(0) > 2;
+  const bool has_min = range.least() > 0;
   // One without a value is of a size that depends on data. The graph checks it.
   const std::optional<int64_t> value = solution.Evaluate(range.size);
   if (!value || ((!has_min || *value >= *range.min) &&

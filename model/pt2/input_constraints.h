@@ -20,6 +20,9 @@ namespace graft::pt2 {
 // What an exported program assumes of its inputs, beyond their types.
 struct InputConstraints {
   struct Range {
+    // torch.export assumes sizes of 2 or more, but lets 0 and 1 through.
+    int64_t least() const { return min.value_or(0) > 2 ? *min : 0; }
+
     Expression size;
     std::optional<int64_t> min;
     std::optional<int64_t> max;

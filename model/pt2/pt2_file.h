@@ -3,6 +3,7 @@
 #ifndef GRAFT_MODEL_PT2_PT2_FILE_H_
 #define GRAFT_MODEL_PT2_PT2_FILE_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,16 @@ std::vector<std::string> ResultKeys(const Model& model, const Values& results);
 // For a program that ends in `return y, {"a": a, "b": b}`, or returns the dict
 // alone: the keys, which name the graph's last outputs. Else empty.
 std::vector<std::string> TrailingOutputKeys(const Model& model);
+
+// What a symbolic size of the inputs, such as "s0" or "2*s0", may be.
+struct SizeRange {
+  std::string name;
+  int64_t min = 0;
+  std::optional<int64_t> max = {};
+};
+
+// Empty for a model that came from no archive.
+std::vector<SizeRange> SizeRanges(const Model& model);
 
 }  // namespace graft
 

@@ -3,11 +3,16 @@ load("//bazel:rules.bzl", "graft_cc_library")
 graft_cc_library(
     name = "commands",
     srcs = [
+        "bench.cc",
         "inspect.cc",
         "model_call.cc",
         "model_call.h",
         "optimize.cc",
+        "result_folder.cc",
+        "result_folder.h",
         "run.cc",
+        "runner.cc",
+        "runner.h",
     ],
     visibility = ["//tools/graft:__pkg__"],
     deps = [

@@ -11,7 +11,8 @@
 #include "graft/ir/status.h"
 #include "graft/ir/text.h"
 #include "graft/model/constants.h"
-#include "graft/runtime/tuned/engine.h"
+#include "graft/model/pt2/pt2_file.h"
+#include "graft/runtime/tuned/session.h"
 #include "graft/tools/graft/models/model_call.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
@@ -33,6 +34,17 @@ void DescribeValues(absl::string_view role, absl::Span<const Argument> values,
     list.push_back({{"name", name}, {"type", type}});
     absl::StrAppendFormat(&output.text, "%-8s %s: %s\n", role, Printable(name),
                           Printable(type));
+  }
+}
+
+void DescribeSizes(const Model& model, Output output) {
+  Json& list = output.json["sizes"] = Json::array();
+  for (const auto& [name, min, max] : SizeRanges(model)) {
+    list.push_back(
+        {{"name", name}, {"min", min}, {"max", max ? Json(*max) : Json()}});
+    absl::StrAppendFormat(&output.text, "%-8s %s: %d %s\n", "size",
+                          Printable(name), min,
+                          max ? absl::StrCat("to ", *max) : "or more");
   }
 }
 
@@ -118,6 +130,7 @@ class Inspect : public Command {
     if (model.methods().empty()) return;
     const Graph& graph = model.graph();
     DescribeValues("input", *Argument::Values(graph.inputs()).list(), output);
+    DescribeSizes(model, output);
     DescribeValues("output", graph.outputs(), output);
     DescribeWeights(graph, output);
     CountOperators(graph, output);
@@ -127,7 +140,12 @@ class Inspect : public Command {
                                    const EngineOptions& options,
                                    Output output) {
     ABSL_ASSIGN_OR_RETURN(const Engine engine, Engine::Create(model, options));
-    ABSL_ASSIGN_OR_RETURN(const Plan plan, engine.Describe(inputs));
+    ABSL_ASSIGN_OR_RETURN(Session session, Session::Create(engine));
+    ABSL_ASSIGN_OR_RETURN(Plan plan, session.Describe(inputs));
+    if (plan.Count(PlanStep::Kind::kFallback) > 0) {
+      // What share of the time they take can only be measured.
+      ABSL_ASSIGN_OR_RETURN(plan, session.Profile(inputs, /*runs=*/3));
+    }
     output.text += PrintableLines(plan.ToString());
     output.json["plan"] = PlanToJson(plan);
     return absl::OkStatus();

@@ -13,16 +13,19 @@
 
 namespace graft::cli {
 
-std::vector<Option> ModelCall::Describe(std::vector<Option> more) {
+std::vector<Option> ModelCall::Describe(std::vector<Option> more,
+                                        bool takes_folder) {
   more.insert(
       more.begin(),
       {Reads(Content::kModel,
              {"MODEL", &path, "A torch.export archive or a TorchScript file"}),
        Reads(Content::kInputs,
              {"--inputs", &inputs_path,
-              "One call's inputs (.safetensors, .npz, .npy or torch.save); by "
-              "default, the archive's own samples",
-              "FILE"}),
+              absl::StrCat(
+                  "One call's inputs (.safetensors, .npz, .npy or torch.save)",
+                  takes_folder ? ", or a folder of successive calls" : "",
+                  "; by default, the archive's own samples"),
+              takes_folder ? "PATH" : "FILE"}),
        {"--mmap", &map_file,
         "Map an archive's weights from MODEL itself, which must then not be "
         "overwritten meanwhile"}});
@@ -101,7 +104,9 @@ nlohmann::ordered_json PlanToJson(const Plan& plan) {
     if (!step.reason.empty()) item["reason"] = step.reason;
     if (step.milliseconds > 0) item["ms"] = step.milliseconds;
   }
-  return {{"steps", std::move(steps)}, {"arena_bytes", plan.arena_bytes}};
+  return {{"steps", std::move(steps)},
+          {"arena_bytes", plan.arena_bytes},
+          {"libtorch_share", plan.ShareOnLibTorch()}};
 }
 
 std::string PrintableLines(absl::string_view text) {

@@ -16,7 +16,8 @@ namespace graft::cli {
 // The model that a command works on, and the inputs of one call.
 struct ModelCall {
   // MODEL, --inputs and --mmap, followed by `more`.
-  std::vector<Option> Describe(std::vector<Option> more);
+  std::vector<Option> Describe(std::vector<Option> more,
+                               bool takes_folder = false);
 
   absl::StatusOr<Model> Load() const;
 

@@ -1,7 +1,6 @@
-// graft run and graft bench: calls of a model on either engine.
+// graft run: calls of a model on either engine.
 
 #include <algorithm>
-#include <chrono>
 #include <map>
 #include <memory>
 #include <optional>
@@ -16,65 +15,13 @@
 #include "graft/model/constants.h"
 #include "graft/model/pt2/pt2_file.h"
 #include "graft/model/tensor_file.h"
-#include "graft/runtime/interpreter.h"
-#include "graft/runtime/tuned/engine.h"
-#include "graft/tools/graft/models/model_call.h"
+#include "graft/tools/graft/models/result_folder.h"
+#include "graft/tools/graft/models/runner.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
 namespace graft::cli {
 namespace {
-
-// A loaded model on the engine that the options choose.
-class Runner {
- public:
-  std::vector<Option> Describe(std::vector<Option> more) {
-    more.push_back(
-        {.names = "--engine",
-         .target = &engine_name_,
-         .help = "The tuned engine (default), or the reference interpreter",
-         .choices = {"tuned", "reference"}});
-    return call_.Describe(flags_.Describe(std::move(more)));
-  }
-
-  absl::Status Load() {
-    if (engine_name_ == "reference" && flags_.precision != "f32") {
-      return UsageError(
-          "--precision is the tuned engine's; leave --engine out");
-    }
-    ABSL_ASSIGN_OR_RETURN(const EngineOptions options, flags_.options());
-    ABSL_ASSIGN_OR_RETURN(model_, call_.Load());
-    return InContext(call_.path, CreateEngine(options));
-  }
-
-  absl::StatusOr<Values> Inputs() const { return call_.RequireInputs(*model_); }
-  const Model& model() const { return *model_; }
-  const Engine* engine() const { return engine_ ? &*engine_ : nullptr; }
-
-  absl::StatusOr<Values> Run(const Values& inputs) const {
-    absl::StatusOr<Values> outputs =
-        engine_ ? engine_->Run(inputs) : interpreter_->Run(inputs);
-    if (!outputs.ok()) return InContext(call_.path, outputs.status());
-    return outputs;
-  }
-
- private:
-  absl::Status CreateEngine(const EngineOptions& options) {
-    if (engine_name_ == "reference") {
-      ABSL_ASSIGN_OR_RETURN(interpreter_, Interpreter::Create(*model_));
-    } else {
-      ABSL_ASSIGN_OR_RETURN(engine_, Engine::Create(*model_, options));
-    }
-    return absl::OkStatus();
-  }
-
-  ModelCall call_;
-  EngineFlags flags_;
-  std::string engine_name_ = "tuned";
-  std::optional<Model> model_;
-  std::optional<Interpreter> interpreter_;
-  std::optional<Engine> engine_;
-};
 
 // The first few elements.
 std::string Preview(const c10::IValue& value) {
@@ -106,19 +53,50 @@ class RunCommand : public Command {
  public:
   Description Describe() override {
     return {
-        "run", "Call a model once",
+        "run", "Call a model once, or once for each file of a folder",
         "graft run model.pt2 --inputs image.npy --output logits.safetensors",
         runner_.Describe(
             {Writes(Content::kResults,
                     {"-o,--output", &output_path_,
-                     "Write the outputs as safetensors, keyed 0, 1 and so on",
-                     "FILE"})})};
+                     "Write the outputs as safetensors, keyed 0, 1 and so on; "
+                     "for a folder of inputs, into a folder",
+                     "PATH"})})};
   }
 
   absl::Status Run(Output output) override {
     ABSL_RETURN_IF_ERROR(runner_.Load());
+    if (runner_.has_stream()) return RunStream(output);
     ABSL_ASSIGN_OR_RETURN(const Values inputs, runner_.Inputs());
     ABSL_ASSIGN_OR_RETURN(const Values results, runner_.Run(inputs));
+    return Report(results, output_path_, output);
+  }
+
+ private:
+  absl::Status RunStream(Output output) {
+    ABSL_ASSIGN_OR_RETURN(const Dataset calls, runner_.OpenStream());
+    std::optional<ResultFolder> folder;
+    if (!output_path_.empty()) {
+      ABSL_RETURN_IF_ERROR(
+          folder.emplace(output_path_).Prepare(runner_.call(), calls));
+    }
+    ProgressBar progress;
+    for (size_t i = 0; i < calls.size(); ++i) {
+      progress.Update("running", i, calls.size());
+      ABSL_ASSIGN_OR_RETURN(const Values inputs, calls.Read(i));
+      ABSL_ASSIGN_OR_RETURN(const Values results,
+                            runner_.Run(inputs, calls.NameOf(i)));
+      nlohmann::ordered_json& call = output.json["calls"].emplace_back();
+      call["inputs"] = calls.NameOf(i);
+      absl::StrAppend(&output.text, Printable(calls.NameOf(i)), "\n");
+      ABSL_RETURN_IF_ERROR(Report(results, folder ? folder->StagedPath(i) : "",
+                                  {output.text, call}));
+    }
+    return folder ? folder->Commit() : absl::OkStatus();
+  }
+
+  // Writes them too, unless `path` is empty.
+  absl::Status Report(const Values& results, const std::string& path,
+                      Output output) const {
     const std::vector<std::string> keys = ResultKeys(runner_.model(), results);
     std::vector<NamedValue> stored;
     std::map<std::string, std::string> stored_keys;
@@ -136,92 +114,20 @@ class RunCommand : public Command {
       if (value.isTensor() || value.isScalar() || value.isUnsigned()) {
         stored.push_back({name, value});
         if (!key.empty()) stored_keys[name] = key;
-      } else if (!output_path_.empty()) {
+      } else if (!path.empty()) {
         Warn(absl::StrCat("output ", name, " is of type ", type,
                           ", which safetensors cannot hold"));
       }
     }
-    return output_path_.empty()
-               ? absl::OkStatus()
-               : WriteTensorFile(stored, output_path_, stored_keys);
+    return path.empty() ? absl::OkStatus()
+                        : WriteTensorFile(stored, path, stored_keys);
   }
 
- private:
   Runner runner_;
   std::string output_path_;
 };
 
-absl::StatusOr<double> Milliseconds(absl::FunctionRef<absl::Status()> work) {
-  const auto start = std::chrono::steady_clock::now();
-  ABSL_RETURN_IF_ERROR(work());
-  return std::chrono::duration<double, std::milli>(
-             std::chrono::steady_clock::now() - start)
-      .count();
-}
-
-class Bench : public Command {
- public:
-  Description Describe() override {
-    return {
-        "bench", "Warm a model up, then time its calls",
-        "graft bench model.pt2 --threads 2 --profile",
-        runner_.Describe(
-            {{"--runs", &runs_, "Timed calls; 30 by default", "N"},
-             {"--profile", &profile_, "Time each step of the plan as well"}})};
-  }
-
-  absl::Status Run(Output output) override {
-    ABSL_ASSIGN_OR_RETURN(const double load,
-                          Milliseconds([&] { return runner_.Load(); }));
-    if (profile_ && runner_.engine() == nullptr) {
-      return UsageError(
-          "--profile times the tuned engine's plan; leave --engine out");
-    }
-    ABSL_ASSIGN_OR_RETURN(const Values inputs, runner_.Inputs());
-    ABSL_ASSIGN_OR_RETURN(std::vector<double> times, TimeCalls(inputs));
-    const double first = times.front();
-    times.erase(times.begin(), times.begin() + kWarmUps);
-    std::ranges::sort(times);
-    const double median =
-        (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
-
-    output.json = {{"median_ms", median},    {"min_ms", times.front()},
-                   {"max_ms", times.back()}, {"load_ms", load},
-                   {"first_call_ms", first}, {"runs", runs_}};
-    output.text = absl::StrFormat(
-        "median %.3f ms, fastest %.3f ms, slowest %.3f ms, over %d calls\n"
-        "loading took %.1f ms, and the first call %.1f ms\n",
-        median, times.front(), times.back(), runs_, load, first);
-    if (!profile_) return absl::OkStatus();
-    ABSL_ASSIGN_OR_RETURN(const Plan plan,
-                          runner_.engine()->Profile(inputs, runs_));
-    absl::StrAppend(&output.text, "\n", PrintableLines(plan.ProfileToString()));
-    output.json["profile"] = PlanToJson(plan);
-    return absl::OkStatus();
-  }
-
- private:
-  static constexpr size_t kWarmUps = 3;
-
-  absl::StatusOr<std::vector<double>> TimeCalls(const Values& inputs) const {
-    std::vector<double> times;
-    ProgressBar progress;
-    for (const size_t total = kWarmUps + runs_; times.size() < total;) {
-      progress.Update("timing", times.size(), total);
-      ABSL_ASSIGN_OR_RETURN(times.emplace_back(), Milliseconds([&] {
-                              return runner_.Run(inputs).status();
-                            }));
-    }
-    return times;
-  }
-
-  Runner runner_;
-  int runs_ = 30;
-  bool profile_ = false;
-};
-
-const bool kRunRegistered = RegisterCommand(std::make_unique<RunCommand>());
-const bool kBenchRegistered = RegisterCommand(std::make_unique<Bench>());
+const bool kRegistered = RegisterCommand(std::make_unique<RunCommand>());
 
 }  // namespace
 }  // namespace graft::cli
