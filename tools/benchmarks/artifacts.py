@@ -6,7 +6,9 @@ import pathlib
 from tools.models import files
 
 # Quantized dynamically, as both graft and ONNX Runtime advise. Others are calibrated.
-TRANSFORMERS = ("distilbert", "vit_b_16")
+TRANSFORMERS = ("distilbert", "vit_b_16", "minilm")
+# In place of a precision: float32, in an ONNX file whose sequences have any length.
+ANY_LENGTH = "any_length"
 
 
 def _stored(precision: str) -> str:
@@ -24,6 +26,10 @@ class Artifacts:
     def dynamic(self) -> bool:
         """Whether int8 activations take their ranges from each input."""
         return self.export.model in TRANSFORMERS
+
+    def is_converted(self, rounded: bool) -> bool:
+        """Whether the peers' files exist: for float32, and if `rounded` for the rest too."""
+        return self.facts.exists() and (not rounded or self.onnx("int8").exists())
 
     def graft(self, precision: str) -> pathlib.Path:
         """What `graft optimize` or `graft quantize` wrote."""

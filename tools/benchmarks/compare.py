@@ -174,8 +174,10 @@ def main() -> int:
     """Runs the comparison, and prints its table."""
     options = _parse()
     models = [Artifacts(files.Export.named(options.folder, name)) for name in options.models]
-    if missing := [model.export.name for model in models if not model.facts.exists()]:
+    rounded = options.precisions != ["fp32"]
+    if missing := [model.export.name for model in models if not model.is_converted(rounded)]:
         convert = [sys.executable, _HERE / "convert.py", "--folder", options.folder, *missing]
+        convert += [] if rounded else ["--fp32"]
         if status := subprocess.run(convert, stdout=sys.stderr, check=False).returncode:
             return status
 

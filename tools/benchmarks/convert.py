@@ -20,7 +20,7 @@ from tools.models import accuracy, catalog, export
 Arrays = dict[str, np.ndarray]
 
 
-class _Positional(torch.nn.Module):
+class Positional(torch.nn.Module):
     """Takes tensors and returns the first output, as tracing needs."""
 
     def __init__(self, model: torch.nn.Module, names: list[str]) -> None:
@@ -77,13 +77,15 @@ def _quantize(artifacts: Artifacts, expected: Arrays) -> bool:
 
 
 @torch.no_grad()
-def convert(artifacts: Artifacts) -> None:
-    """Writes every file that a peer loads, and what outputs are checked against."""
+def convert(artifacts: Artifacts, rounded: bool) -> None:
+    """Writes the files that peers load, and what outputs are checked against.
+
+    Those for int8 and bfloat16, which take longest, only if `rounded`.
+    """
     export.ensure(artifacts.export)
-    export.ensure_data(artifacts.export)
     specimen = catalog.SPECIMENS[artifacts.export.model]
     names = list(specimen.inputs(range(1), True))
-    model = _Positional(specimen.build(), names).eval()
+    model = Positional(specimen.build(), names).eval()
 
     def arguments(path: pathlib.Path) -> tuple[torch.Tensor, ...]:
         tensors = safetensors.torch.load_file(path)
@@ -94,15 +96,17 @@ def convert(artifacts: Artifacts) -> None:
     torch.onnx.export(
         model, inputs, artifacts.onnx("fp32"), input_names=names, opset_version=20, dynamo=False
     )
-    expected = {
-        path.stem: model(*arguments(path)).numpy()
-        for path in sorted(artifacts.export.held_out.iterdir())
-    }
-    safetensors.numpy.save_file(expected, artifacts.held_out_outputs)
-    reduced = _quantize(artifacts, expected)
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model(*inputs)
-    facts = {"inputs": names, "flops": counter.get_total_flops(), "onnx_7_bit_weights": reduced}
+    facts = {"inputs": names, "flops": counter.get_total_flops()}
+    if rounded:
+        export.ensure_data(artifacts.export)
+        expected = {
+            path.stem: model(*arguments(path)).numpy()
+            for path in sorted(artifacts.export.held_out.iterdir())
+        }
+        safetensors.numpy.save_file(expected, artifacts.held_out_outputs)
+        facts["onnx_7_bit_weights"] = _quantize(artifacts, expected)
     artifacts.facts.write_text(json.dumps(facts))
 
 
@@ -110,9 +114,11 @@ def main() -> None:
     """Converts those of the chosen models that are not converted yet."""
     parser = argparse.ArgumentParser(description=__doc__)
     export.add_arguments(parser)
-    for chosen in export.chosen(parser, parser.parse_args()):
-        if not Artifacts(chosen).facts.exists():
-            convert(Artifacts(chosen))
+    parser.add_argument("--fp32", action="store_true", help="leave out int8 and bfloat16")
+    options = parser.parse_args()
+    for chosen in export.chosen(parser, options):
+        if not Artifacts(chosen).is_converted(rounded=not options.fp32):
+            convert(Artifacts(chosen), rounded=not options.fp32)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,8 @@ class Worker {
       } else if (engine_ && words.size() == 2 && words[0] == "time" &&
                  absl::SimpleAtoi(words[1], &calls)) {
         ABSL_RETURN_IF_ERROR(Time(calls));
+      } else if (engine_ && words.size() == 2 && words[0] == "stream") {
+        ABSL_RETURN_IF_ERROR(Stream(words[1]));
       } else {
         return absl::InvalidArgumentError(absl::StrCat("cannot do: ", line));
       }
@@ -65,12 +67,27 @@ class Worker {
 
   absl::Status Time(int calls) {
     for (int call = 0; call < calls; ++call) {
-      const auto start = std::chrono::steady_clock::now();
-      ABSL_RETURN_IF_ERROR(engine_->Run(inputs_).status());
-      const std::chrono::duration<double> time =
-          std::chrono::steady_clock::now() - start;
-      std::cout << time.count() << ' ';
+      ABSL_RETURN_IF_ERROR(PrintSeconds(inputs_));
     }
+    return absl::OkStatus();
+  }
+
+  absl::Status Stream(const std::string& folder) {
+    ABSL_ASSIGN_OR_RETURN(const Dataset calls, Dataset::Open(*model_, folder));
+    std::vector<Values> all(calls.size());
+    for (size_t i = 0; i < all.size(); ++i) {
+      ABSL_ASSIGN_OR_RETURN(all[i], calls.Read(i));
+    }
+    for (const Values& inputs : all) ABSL_RETURN_IF_ERROR(PrintSeconds(inputs));
+    return absl::OkStatus();
+  }
+
+  absl::Status PrintSeconds(const Values& inputs) {
+    const auto start = std::chrono::steady_clock::now();
+    ABSL_RETURN_IF_ERROR(engine_->Run(inputs).status());
+    const std::chrono::duration<double> time =
+        std::chrono::steady_clock::now() - start;
+    std::cout << time.count() << ' ';
     return absl::OkStatus();
   }
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from tools.benchmarks.artifacts import Artifacts
+from tools.benchmarks.artifacts import ANY_LENGTH, Artifacts
 from tools.models import files
 
 Arrays = dict[str, np.ndarray]
@@ -41,7 +41,7 @@ def _openvino(path: pathlib.Path, precision: str, threads: int) -> Loader:
     def load() -> Model:
         options = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
         # As it comes, it uses bfloat16 where the processor has it.
-        if precision == "fp32":
+        if precision in ("fp32", ANY_LENGTH):
             options["INFERENCE_PRECISION_HINT"] = "f32"
         request = openvino.Core().compile_model(path, "CPU", options).create_infer_request()
         return lambda inputs: request.infer(inputs, share_inputs=True)[0]
@@ -93,9 +93,14 @@ def _serve(load: Loader) -> None:
             inputs = safetensors.numpy.load_file(arguments[0])
             safetensors.numpy.save_file({"0": np.ascontiguousarray(model(inputs))}, arguments[1])
         else:
-            for _ in range(int(arguments[0])):
+            if command == "stream":
+                paths = sorted(pathlib.Path(arguments[0]).iterdir())
+                calls = [safetensors.numpy.load_file(path) for path in paths]
+            else:
+                calls = [inputs] * int(arguments[0])
+            for call in calls:
                 start = time.perf_counter()
-                model(inputs)
+                model(call)
                 seconds.append(time.perf_counter() - start)
         print(*seconds, file=answers, flush=True)
 

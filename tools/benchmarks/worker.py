@@ -5,6 +5,7 @@ The process answers each line of tab-separated words with one line, and says "re
     load                  reads the model
     run INPUTS OUTPUTS    makes one call, from one safetensors file to another
     time N                answers with the seconds of N more calls on the same inputs
+    stream FOLDER         answers with the seconds of one call on each of its files, in order
 """
 
 import contextlib
@@ -62,6 +63,10 @@ class Worker:
     def time(self, calls: int) -> list[float]:
         """Returns the seconds that each of some calls takes."""
         return [float(word) for word in self._ask("time", calls).split()]
+
+    def stream(self, folder: pathlib.Path) -> list[float]:
+        """Returns the seconds that a call on each file of `folder` takes."""
+        return [float(word) for word in self._ask("stream", folder).split()]
 
     def peak_bytes(self) -> int:
         """Returns the most resident memory so far, above that before loading."""

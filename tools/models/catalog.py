@@ -19,6 +19,8 @@ Sampler = Callable[[range, bool], Tensors]
 
 _DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _VIT = "google/vit-base-patch16-224"
+_MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+_WAV2VEC2 = "facebook/wav2vec2-base-960h"
 _TOKENS = 128
 
 
@@ -121,6 +123,32 @@ def _whisper_encoder() -> nn.Module:
     return encoder
 
 
+class _UNet(nn.Module):
+    """A small U-Net, with GroupNorm, a transposed convolution and bilinear resizing."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(self._block(*widths) for widths in ((3, 32), (32, 64), (64, 128)))
+        self.grow = nn.ConvTranspose2d(128, 64, 2, stride=2)
+        self.up = nn.ModuleList(self._block(*widths) for widths in ((128, 64), (96, 32)))
+        self.head = nn.Conv2d(32, 2, 1)
+
+    @staticmethod
+    def _block(inputs: int, outputs: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for width in (inputs, outputs):
+            layers += [nn.Conv2d(width, outputs, 3, padding=1), nn.GroupNorm(8, outputs), nn.SiLU()]
+        return nn.Sequential(*layers)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        fine = self.down[0](x)
+        middle = self.down[1](nn.functional.max_pool2d(fine, 2))
+        coarse = self.down[2](nn.functional.max_pool2d(middle, 2))
+        middle = self.up[0](torch.cat([self.grow(coarse), middle], 1))
+        resized = nn.functional.interpolate(middle, scale_factor=2, mode="bilinear")
+        return torch.softmax(self.head(self.up[1](torch.cat([resized, fine], 1))), 1)
+
+
 _TINY_ENCODER = {
     "hidden_size": 64,
     "num_hidden_layers": 2,
@@ -190,9 +218,21 @@ BREADTH = {
     ),
     "lstm": Specimen(
         "seeded",
-        lambda: nn.LSTM(32, 64, num_layers=2, batch_first=True, bidirectional=True),
-        _noise("input", 12, 32),
+        lambda: nn.LSTM(128, 256, num_layers=2, batch_first=True, bidirectional=True),
+        _noise("input", 100, 128),
     ),
+    "gru": Specimen(
+        "seeded", lambda: nn.GRU(128, 256, batch_first=True), _noise("input", 100, 128)
+    ),
+    "minilm": Specimen(
+        _MINILM, lambda: transformers.AutoModel.from_pretrained(_MINILM), _reviews, dynamic=True
+    ),
+    "wav2vec2": Specimen(
+        _WAV2VEC2,
+        lambda: transformers.AutoModelForCTC.from_pretrained(_WAV2VEC2),
+        _noise("input_values", 32000),
+    ),
+    "unet": Specimen("seeded", lambda: _as_if_trained(_UNet(), size=128), _images(size=128)),
 }
 
 SPECIMENS = MEASURED | BREADTH
