@@ -135,15 +135,24 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "gates",
+    srcs = ["gates.cc"],
+    hdrs = ["gates.h"],
+    deps = [
+        "//ir:graph",
+        "//ops:weighted_layer",
+    ],
+)
+
+graft_cc_library(
     name = "selection",
     srcs = [
-        "gates.cc",
-        "gates.h",
         "selection.cc",
     ],
     hdrs = ["selection.h"],
     deps = [
         ":candidates",
+        ":gates",
         ":recipe",
         "//ir:graph",
         "//ir:layers",
@@ -249,6 +258,7 @@ graft_cc_library(
     deps = [
         ":candidates",
         ":channel_scales",
+        ":gates",
         ":observers",
         ":recipe",
         ":selection",

@@ -5,6 +5,7 @@
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -21,11 +22,21 @@ namespace {
 
 using proto::Settings;
 
-// One channel's extremes say less about other inputs than a whole tensor's do.
-// So a channel gets this much more range than it was seen to need, and one that
-// needed less than is typical gets this power of the difference on top.
+// One channel's extremes say less about other inputs than a whole tensor's do:
+// a feature that the data hardly showed may be strong in the next input. With
+// this many numbers of each channel, or fewer, a range grows by kHeadroom of
+// itself. A small one also moves towards the large ones, by a power of their
+// ratio. Both shrink with the root of the count.
+constexpr double kScarceSamples = 1600;
 constexpr double kHeadroom = 1.2;
-constexpr double kShrinkage = 0.3;
+constexpr double kShrinkage = 0.75;
+constexpr double kDepthwiseShrinkage = 0.4;
+constexpr double kLargeQuantile = 0.9;
+// Large weights show that a channel is small by design. Times its weights, it
+// moves towards no more than this many times what is large.
+constexpr double kMostEffect = 2;
+// Evening out more must gain this much, since it leaves less headroom.
+constexpr double kLeastPowerGainDb = 0.5;
 // The share of a weight's rounding noise that compensation is taken to leave.
 constexpr double kCompensatedNoise = 0.3;
 
@@ -56,26 +67,58 @@ double Typical(const at::Tensor& sizes) {
   return used.numel() == 0 ? 1 : used.median().item<double>();
 }
 
-// The range that each channel needs, if the share `below` of it is below zero.
-at::Tensor Spans(const TensorStatistics& channels, double below) {
-  const at::Tensor above = ToTensor(channels.channel_max()).clamp_min(0);
-  if (below == 0) return above;
-  return above.div(1 - below).maximum(
-      ToTensor(channels.channel_min()).div(-below));
+// How far from zero each channel is expected to go.
+struct Reach {
+  // The range that each needs, if this share of it is below zero.
+  at::Tensor Spans(double share) const {
+    return share == 0 ? above : above.div(1 - share).maximum(below.div(share));
+  }
+
+  at::Tensor below;
+  at::Tensor above;
+};
+
+// `gains` are the norms of the channels' weights.
+Reach ExpectedReach(const Candidate& layer, const TensorStatistics& channels,
+                    const at::Tensor& gains) {
+  const double scarcity =
+      std::min(1.0, std::sqrt(kScarceSamples * channels.channel_sum_size() /
+                              static_cast<double>(channels.count())));
+  const double shrinkage =
+      scarcity * (IsDepthwise(layer) ? kDepthwiseShrinkage : kShrinkage);
+  const at::Tensor depths = ToTensor(channels.channel_min()).neg();
+  const at::Tensor heights = ToTensor(channels.channel_max());
+  // Of a channel that was silent nothing is known.
+  const at::Tensor silent = depths.eq(0).logical_and(heights.eq(0));
+  const auto widened = [&](at::Tensor seen) {
+    seen = seen.clamp_min(0).masked_fill(silent, Typical(seen));
+    const at::Tensor large = seen.quantile(kLargeQuantile)
+                                 .fmin(seen.mul(gains)
+                                           .quantile(kLargeQuantile)
+                                           .mul(kMostEffect)
+                                           .div(gains));
+    return seen.maximum(seen.pow(1 - shrinkage).mul(large.pow(shrinkage)))
+        .mul(1 + (kHeadroom * scarcity));
+  };
+  Reach reach = {widened(depths), widened(heights)};
+  // Where many channels stop at one depth, as after a SiLU, none goes deeper.
+  const at::Tensor deepest = depths.max().clamp_min(0);
+  if (depths.quantile(0.75).ge(deepest.mul(0.99)).item<bool>()) {
+    reach.below = reach.below.minimum(deepest);
+  }
+  return reach;
 }
 
 // The channels share a zero point. This one makes their ranges least.
-double ShareBelowZero(const TensorStatistics& channels,
-                      const IntegerGrid& grid) {
+double ShareBelowZero(const Reach& reach, const IntegerGrid& grid) {
   if (grid.symmetric) return 0.5;
-  if (channels.min() >= 0) return 0;
+  if (!reach.below.gt(0).any().item<bool>()) return 0;
   double best = 0.5;
   double least = std::numeric_limits<double>::infinity();
-  for (const double below : {0.02, 0.04, 0.08, 0.12, 0.17, 0.25, 0.33, 0.42,
+  for (const double share : {0.02, 0.04, 0.08, 0.12, 0.17, 0.25, 0.33, 0.42,
                              0.5, 0.58, 0.67, 0.8, 0.95}) {
-    const auto cost =
-        Spans(channels, below).add(1e-30).log().sum().item<double>();
-    if (cost < least) best = below;
+    const auto cost = reach.Spans(share).add(1e-30).log().sum().item<double>();
+    if (cost < least) best = share;
     least = std::min(least, cost);
   }
   return best;
@@ -97,6 +140,8 @@ class NoiseModel {
     weight_noise_ = static_cast<double>(taps.size(3)) / (12 * limit * limit) *
                     (Compensates(layer, settings) ? kCompensatedNoise : 1);
   }
+
+  at::Tensor Gains() const { return energies_.sum(1).sqrt().flatten(); }
 
   // Rounding to steps of size s adds the noise s * s / 12.
   double SqnrDb(const ChannelScales& scales) const {
@@ -151,25 +196,24 @@ ChannelScales SmoothingScales(const Candidate& layer, double alpha,
 
 ChannelScales EvenScales(const Candidate& layer, const Settings& settings,
                          const TensorStatistics& channels) {
-  const double below =
-      ShareBelowZero(channels, ActivationGrid(settings.activations()));
-  at::Tensor spans = Spans(channels, below);
-  const double typical = Typical(spans);
-  // Of a channel that was silent nothing is known.
-  spans = spans.div(typical).masked_fill(spans.le(0), 1).clamp_min(1e-6);
-  spans = spans.maximum(spans.pow(1 - kShrinkage));
   const NoiseModel noise(layer, settings, channels);
+  const Reach reach = ExpectedReach(layer, channels, noise.Gains());
+  const double below =
+      ShareBelowZero(reach, ActivationGrid(settings.activations()));
+  at::Tensor spans = reach.Spans(below);
+  const double typical = Typical(spans);
+  spans = spans.div(typical).clamp_min(1e-6);
   ChannelScales best;
   double best_db = 0;
   for (const double power : {0.5, 0.75, 1.0}) {
     const at::Tensor factors = spans.pow(-power);
-    const double span =
-        kHeadroom * typical * spans.mul(factors).max().item<double>();
+    const double span = typical * spans.mul(factors).max().item<double>();
     ChannelScales scales = {factors,
                             {static_cast<float>(-below * span),
                              static_cast<float>((1 - below) * span)}};
     const double sqnr_db = noise.SqnrDb(scales);
-    if (best.factors.defined() && sqnr_db <= best_db) continue;
+    if (best.factors.defined() && sqnr_db <= best_db + kLeastPowerGainDb)
+      continue;
     best = std::move(scales);
     best_db = sqnr_db;
   }

@@ -30,6 +30,10 @@ std::vector<const Node*> PathFromAverage(const Value* value) {
 
 }  // namespace
 
+bool FollowsAverage(const Value& value) {
+  return value.node()->Has(Trait::kAverage) || !PathFromAverage(&value).empty();
+}
+
 absl::flat_hash_set<const Node*> GateNodes(absl::Span<Node* const> nodes) {
   absl::flat_hash_set<const Node*> gates;
   for (const Node* node : nodes) {
@@ -42,5 +46,7 @@ absl::flat_hash_set<const Node*> GateNodes(absl::Span<Node* const> nodes) {
   }
   return gates;
 }
+
+bool IsGated(const Value& value) { return !GateNodes({value.node()}).empty(); }
 
 }  // namespace graft::quantizer

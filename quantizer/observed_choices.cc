@@ -1,9 +1,8 @@
 #include "graft/quantizer/observed_choices.h"
 
-#include <cstdint>
-
 #include "absl/algorithm/container.h"
 #include "graft/quantizer/channel_scales.h"
+#include "graft/quantizer/gates.h"
 #include "graft/quantizer/observers.h"
 #include "graft/quantizer/selection.h"
 #include "graft/quantizer/treatment.h"
@@ -19,8 +18,11 @@ constexpr double kGoodLayerDb = 34;
 // tensor is then stored in float as well.
 constexpr double kLeastFreeGainDb = 3;
 constexpr double kLeastCostlyGainDb = 6;
-// With fewer numbers of each channel, the next input leaves its range.
-constexpr uint64_t kLeastSamples = 256;
+// With fewer numbers of each channel, the next input leaves their ranges.
+constexpr double kLeastSamples = 256;
+// It may do so with fewer than these, if a gate scales the channels of each
+// image, or if they have been evened out.
+constexpr double kLeastVariedSamples = 4096;
 
 // The layer that makes the tensor scales it as it rounds, if nothing else reads
 // it. And a tensor that no such layer makes is in float anyway.
@@ -32,37 +34,46 @@ bool ScalesAreFree(const Candidates& found, const Candidate& layer) {
          });
 }
 
+bool NeedsEvening(const Candidates& found, const Candidate& layer,
+                  const Settings& settings, const TensorStatistics& channels) {
+  const Settings::Activations& activations = settings.activations();
+  if (activations.has_per_channel() || activations.has_observer() ||
+      settings.has_smoothing() || layer.sharers.size() > 1) {
+    return false;
+  }
+  const double plain_db =
+      EstimateSqnrDb(layer, settings, channels,
+                     {.range = ObservedRange(channels, activations)});
+  if (plain_db >= kGoodLayerDb) return false;
+  const double even_db = EstimateSqnrDb(layer, settings, channels,
+                                        EvenScales(layer, settings, channels));
+  return even_db - plain_db >=
+         (ScalesAreFree(found, layer) ? kLeastFreeGainDb : kLeastCostlyGainDb);
+}
+
 }  // namespace
 
 Settings ChooseFromStatistics(const Candidates& found, const Candidate& layer,
                               const Settings& settings,
                               const TensorStatistics& channels) {
   Settings choice;
-  const Settings::Activations& activations = settings.activations();
-  if (!CanEvenChannels(layer, settings) || activations.has_per_channel() ||
-      activations.has_observer() || settings.has_smoothing() ||
-      layer.sharers.size() > 1) {
-    return choice;
-  }
-  const double plain_db =
-      EstimateSqnrDb(layer, settings, channels,
-                     {.range = ObservedRange(channels, activations)});
-  if (plain_db >= kGoodLayerDb) return choice;
-  const double gain_db = EstimateSqnrDb(layer, settings, channels,
-                                        EvenScales(layer, settings, channels)) -
-                         plain_db;
-  if (gain_db <
-      (ScalesAreFree(found, layer) ? kLeastFreeGainDb : kLeastCostlyGainDb)) {
-    return choice;
-  }
-  if (settings.precision() == Settings::STATIC_INT8 &&
-      channels.count() < kLeastSamples * channels.channel_sum_size()) {
-    if (!LeavesPrecisionOpen(settings) || layer.weighted->groups != 1) {
-      return choice;
+  if (!CanEvenChannels(layer, settings)) return choice;
+  bool evens = NeedsEvening(found, layer, settings, channels);
+  if (settings.precision() == Settings::STATIC_INT8) {
+    const double samples = static_cast<double>(channels.count()) /
+                           static_cast<double>(channels.channel_sum_size());
+    const Value& input = *layer.weighted->input().value();
+    const bool scarce = evens || IsGated(input)
+                            ? samples < kLeastVariedSamples
+                            : samples < kLeastSamples && FollowsAverage(input);
+    if (scarce && LeavesPrecisionOpen(settings) &&
+        layer.weighted->groups == 1) {
+      choice.set_precision(Settings::DYNAMIC_INT8);
+    } else if (samples < kLeastSamples) {
+      evens = false;
     }
-    choice.set_precision(Settings::DYNAMIC_INT8);
   }
-  choice.mutable_activations()->set_per_channel(true);
+  if (evens) choice.mutable_activations()->set_per_channel(true);
   return choice;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "absl/types/span.h"
 #include "graft/ir/layers.h"
 #include "graft/ir/status.h"
+#include "graft/ops/weighted_layer.h"
 #include "graft/quantizer/gates.h"
 
 namespace graft::quantizer {
@@ -31,6 +33,22 @@ bool IsTransformer(absl::Span<Node* const> nodes) {
   };
   return calls(Trait::kAttention) ||
          (calls(Trait::kSoftmax) && calls(Trait::kLayerNorm));
+}
+
+// Attention that is spelled out, in a model whose norms may be too.
+bool SpellsAttention(absl::Span<Node* const> nodes) {
+  const auto is_softmax = [](const Node* node) {
+    return node->Has(Trait::kSoftmax);
+  };
+  const auto multiplies_results = [](const Node* node) {
+    const std::optional<WeightedLayer> layer = AsWeightedLayer(*node);
+    return node->Has(Trait::kBatchedMatmul) ||
+           (layer && layer->is(WeightedLayer::Kind::kMatrixProduct) &&
+            layer->weight().value() != nullptr &&
+            layer->weight().value()->node()->kind() != NodeKind::kGetAttr);
+  };
+  return absl::c_any_of(nodes, is_softmax) &&
+         absl::c_any_of(nodes, multiplies_results);
 }
 
 bool TakesDefaultSmoothing(const Candidate& layer, const Settings& settings) {
@@ -210,6 +228,7 @@ absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,
     ABSL_RETURN_IF_ERROR(CheckSelects(rule, found, nodes));
   }
   const bool transformer = IsTransformer(nodes);
+  const bool attends = transformer || SpellsAttention(nodes);
   const absl::flat_hash_set<const Node*> gates = GateNodes(nodes);
   std::vector<Selection> selections;
   for (const Candidate& layer : found.layers) {
@@ -217,7 +236,7 @@ absl::StatusOr<std::vector<Selection>> Select(const Recipe& recipe,
     // Which of a transformer's channels are large differs from token to token,
     // so no fixed scales serve it as well as those found for each block.
     if (HasCurrentDefaults(recipe) && layer.can_group() &&
-        (transformer || layer.tied_to_table ||
+        (attends || layer.tied_to_table ||
          selection.settings.weights().has_group_size()) &&
         LeavesPrecisionOpen(selection.settings)) {
       selection.settings.set_precision(Settings::GROUPED);

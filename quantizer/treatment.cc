@@ -28,13 +28,11 @@ bool HasIntegers(const Settings& settings) {
 // 2 * 255 * 64 and 2 * 127 * 128 both fit. Depthwise kernels widen first, and
 // recurrent ones run in float.
 IntegerGrid WeightGrid(const Candidate& layer, const Settings& settings) {
-  const bool depthwise = layer.is(Role::Kind::kConvolution) &&
-                         layer.weights[0].size(1) == 1 &&
-                         layer.weighted->groups.value_or(1) > 1;
   const bool reduce = settings.weights().has_reduce_range()
                           ? settings.weights().reduce_range()
                           : !settings.activations().reduce_range() &&
-                                !depthwise && !layer.is(Role::Kind::kRecurrent);
+                                !IsDepthwise(layer) &&
+                                !layer.is(Role::Kind::kRecurrent);
   const int64_t limit = HasFourBits(settings) ? 7 : reduce ? 64 : 127;
   return {.dtype = DType::kInt8,
           .min = -limit,
@@ -75,6 +73,11 @@ int StoredBits(const Candidate& layer, const Settings& settings) {
                : 8;
   }
   return layer.is_half() || settings.precision() == Settings::FLOAT16 ? 16 : 32;
+}
+
+bool IsDepthwise(const Candidate& layer) {
+  return layer.is(Role::Kind::kConvolution) && layer.weights[0].size(1) == 1 &&
+         layer.weighted->groups.value_or(1) > 1;
 }
 
 bool HasMatrixForm(const Candidate& layer) {

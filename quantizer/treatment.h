@@ -16,6 +16,8 @@ Encoding WeightEncoding(const Candidate& layer,
 // The bits that each element of them takes, apart from the scales.
 int StoredBits(const Candidate& layer, const proto::Settings& settings);
 
+bool IsDepthwise(const Candidate& layer);
+
 // A linear layer, or a convolution that is not transposed, whose sizes are
 // known: one that layer_matrix.h can show as a matrix.
 bool HasMatrixForm(const Candidate& layer);

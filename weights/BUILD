@@ -47,6 +47,7 @@ graft_cc_test(
         ":encoded_weight",
         "//ir:effects",
         "//model:constants",
+        "//model:dispatcher_schemas",
         "//ops:groups",
         "//third_party:libtorch",
     ],

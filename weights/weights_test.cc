@@ -10,6 +10,7 @@
 #include "graft/ir/effects.h"
 #include "graft/ir/testing.h"
 #include "graft/model/constants.h"
+#include "graft/model/dispatcher_schemas.h"
 #include "graft/ops/groups.h"
 #include "graft/weights/channel_map.h"
 #include "graft/weights/compensation.h"
@@ -61,7 +62,7 @@ TEST(EncodedWeight, IsReadBackFromAGraph) {
        }) {
     ASSERT_OK_AND_ASSIGN(const EncodedWeight written,
                          Encode(UnevenWeight(), encoding));
-    Graph graph;
+    Graph graph(DispatcherSchemas());
     Builder builder(graph.body().output());
     ASSERT_OK_AND_ASSIGN(const Node* call,
                          InsertEncodedWeight(builder, "w", written));

@@ -1,5 +1,6 @@
 #include "graft/workflows/quantize_defaults.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <utility>
@@ -21,10 +22,12 @@ using proto::Settings;
 // Above this, better rounding is not worth its time. The model then follows
 // from the statistics alone.
 constexpr double kAccurateSqnrDb = 35;
-// Layers go to a wider type until the model is this far from ruin. It does
-// worse on other data than on that which it was fitted to.
-constexpr double kMarginDb = 6;
-constexpr double kMarginWithEffortDb = 11;
+// A model does worse on other data than on that which it was fitted to. So one
+// that is within the first margin of ruin has layers widened until it has the
+// second. With effort, both are the third.
+constexpr double kLeastMarginDb = 6;
+constexpr double kMarginDb = 10;
+constexpr double kMarginWithEffortDb = 14;
 // A model that is merely poor is not worth more of its work in float.
 constexpr double kMostWidenedWork = 0.5;
 
@@ -84,14 +87,11 @@ class CarefulConversion {
       ABSL_ASSIGN_OR_RETURN(report, Try(recipe, judged_));
     }
 
-    // Whoever asks for four bits gives up the margin.
-    const double goal_db = report.least_sqnr_db + Margin(report);
-    const bool wants_margin = typical && !HasFourBits(report.quantized);
     std::vector<std::string> widened;
     std::optional<Recipe> last;
-    if (MayWiden(recipe) && (typical || !NeedsStatistics(recipe)) &&
-        IsBelow(report, wants_margin ? goal_db : report.least_sqnr_db)) {
-      ABSL_ASSIGN_OR_RETURN(last, Widen(recipe, report, goal_db, widened));
+    if (MayWiden(recipe) && (typical || !NeedsStatistics(recipe))) {
+      ABSL_ASSIGN_OR_RETURN(last,
+                            WidenIfPoor(recipe, report, typical, widened));
     }
     if (Learns()) {
       last = WithRounding(last.value_or(std::move(recipe)), Settings::LEARNED);
@@ -117,11 +117,6 @@ class CarefulConversion {
     return RoundingOf(job_.recipe.value) == Settings::LEARNED;
   }
 
-  double Margin(const QuantizeReport& report) const {
-    return Learns() && !HasFourBits(report.quantized) ? kMarginWithEffortDb
-                                                      : kMarginDb;
-  }
-
   Dataset Sample(const Dataset& data, size_t calls) const {
     return data.Subset(quantizer::SampleCalls(prepared_, data, calls));
   }
@@ -134,22 +129,43 @@ class CarefulConversion {
     return report;
   }
 
-  // A recipe that reaches `goal_db`, unless none is worth having.
-  absl::StatusOr<std::optional<Recipe>> Widen(
-      const Recipe& recipe, const QuantizeReport& poor, double goal_db,
+  absl::StatusOr<SearchResult> Search(const Recipe& recipe, double goal_db) {
+    return SearchRecipe(prepared_, converter_, Sample(*judged_, kSearchedCalls),
+                        {.min_sqnr_db = goal_db,
+                         .recipe = recipe,
+                         .progress = job_.progress,
+                         .may_group = true});
+  }
+
+  // A recipe with the `widened` layers, unless none is needed or worth having.
+  absl::StatusOr<std::optional<Recipe>> WidenIfPoor(
+      const Recipe& recipe, const QuantizeReport& poor, bool typical,
       std::vector<std::string>& widened) {
-    ABSL_ASSIGN_OR_RETURN(
-        SearchResult found,
-        SearchRecipe(prepared_, converter_, Sample(*judged_, kSearchedCalls),
-                     {.min_sqnr_db = goal_db,
-                      .recipe = recipe,
-                      .progress = job_.progress}));
-    const bool worth_it =
-        poor.ok() ? found.met && found.work_share <= kMostWidenedWork
-                  : found.sqnr_db >= poor.least_sqnr_db;
-    if (!worth_it) return std::nullopt;
+    const double ruin_db = poor.least_sqnr_db;
+    // Whoever asks for four bits gives up the margin.
+    const bool wants_margin = typical && !HasFourBits(poor.quantized);
+    double least_db = ruin_db;
+    std::vector<double> goals = {ruin_db + kLeastMarginDb};
+    if (wants_margin) {
+      least_db += Learns() ? kMarginWithEffortDb : kLeastMarginDb;
+      goals.insert(goals.begin(), std::max(least_db, ruin_db + kMarginDb));
+    }
+    if (!IsBelow(poor, least_db)) return std::nullopt;
+    for (const double goal_db : goals) {
+      if (!IsBelow(poor, goal_db)) break;
+      ABSL_ASSIGN_OR_RETURN(SearchResult found, Search(recipe, goal_db));
+      const bool cheap = found.met && found.work_share <= kMostWidenedWork;
+      const bool rescues =
+          goal_db == goals.back() && !poor.ok() && found.sqnr_db >= ruin_db;
+      if (cheap || rescues) return Adopt(std::move(found), poor, widened);
+    }
+    return std::nullopt;
+  }
+
+  static Recipe Adopt(SearchResult found, const QuantizeReport& poor,
+                      std::vector<std::string>& widened) {
     widened = std::move(found.kept);
-    if (widened.empty()) return std::nullopt;
+    widened.insert(widened.end(), found.widened.begin(), found.widened.end());
     for (Recipe::Rule& rule : *found.quantized.recipe.mutable_layers()) {
       if (!absl::c_linear_search(widened, rule.select())) continue;
       rule.set_note(

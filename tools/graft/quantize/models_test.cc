@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -156,7 +157,7 @@ TEST_F(ModelsTest, TheLinearLayersOfATransformerAreQuantized) {
     }
     ASSERT_EQ(Compare(name, suffix), 0) << errors_;
     EXPECT_EQ(std::ranges::count(
-                  report_["layers"], "int8",
+                  report_["layers"], "grouped int8",
                   [](const auto& layer) { return layer["precision"]; }),
               layers);
   }
@@ -187,8 +188,13 @@ class RangeWatcher : public Watcher {
 
 TEST_F(ModelsTest, ADynamicLayerTakesNoRows) {
   const Values none = {at::ones({8, 16}).neg()};
-  for (const std::string suffix : {".pt2", ".scripted.pt"}) {
-    ASSERT_EQ(Quantize("rows", suffix, "--dynamic"), 0) << errors_;
+  Put(Expand("$OUT/whole"), "defaults { precision: DYNAMIC_INT8 }");
+  for (const auto& [suffix, flags, padding] :
+       {std::tuple(".pt2", "--recipe $OUT/whole", 1),
+        {".scripted.pt", "--recipe $OUT/whole", 0},
+        {".pt2", "--dynamic", 0},
+        {".scripted.pt", "--dynamic", 0}}) {
+    ASSERT_EQ(Quantize("rows", suffix, flags), 0) << errors_;
     const Model int8 = Load("$OUT/q");
     EXPECT_GT(TrueSqnr<Engine>(int8, "rows"), 30);
     RangeWatcher watcher;
@@ -197,7 +203,7 @@ TEST_F(ModelsTest, ADynamicLayerTakesNoRows) {
     ASSERT_OK_AND_ASSIGN(const Values tuned, Engine::Create(int8)->Run(none));
     EXPECT_EQ(plain[0].toTensor().sizes(), at::IntArrayRef({0, 4}));
     EXPECT_EQ(tuned[0].toTensor().sizes(), at::IntArrayRef({0, 4}));
-    EXPECT_EQ(watcher.elements, suffix == ".pt2" ? 1 : 0);
+    EXPECT_EQ(watcher.elements, padding);
   }
 }
 
