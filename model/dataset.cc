@@ -206,10 +206,7 @@ absl::Status NoSuchCall(size_t index) {
 
 absl::StatusOr<Values> ReadInputs(const Model& model, const std::string& path) {
   ABSL_ASSIGN_OR_RETURN(const c10::IValue saved, ReadTensorTree(path));
-  absl::StatusOr<Values> inputs =
-      CatchExceptions([&] { return InputsFrom(model, saved); });
-  ABSL_RETURN_IF_ERROR(InContext(path, inputs.status()));
-  return inputs;
+  return InputsBesideLabels(model, saved, path);
 }
 
 absl::StatusOr<Dataset> Dataset::Open(const Model& model,
@@ -234,9 +231,7 @@ absl::StatusOr<Dataset> Dataset::Open(const Model& model,
       files.size(),
       [&model, files](size_t index) -> absl::StatusOr<Values> {
         if (index >= files.size()) return NoSuchCall(index);
-        ABSL_ASSIGN_OR_RETURN(const c10::IValue saved,
-                              ReadTensorTree(files[index]));
-        return InputsBesideLabels(model, saved, files[index]);
+        return ReadInputs(model, files[index]);
       },
       [files](size_t index) -> absl::StatusOr<c10::IValue> {
         ABSL_ASSIGN_OR_RETURN(const c10::IValue saved,

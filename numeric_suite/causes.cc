@@ -11,9 +11,9 @@ namespace {
 
 // Above this, the error is that of float32 arithmetic.
 constexpr double kNegligibleDb = 80;
-// A result this much worse than its weight has three quarters of its noise from
+// A result this much worse than its weight has half of its noise from
 // elsewhere.
-constexpr double kBeyondWeightsDb = 6;
+constexpr double kHalfTheNoiseDb = 3;
 // No observer clips so much of the data that it saw.
 constexpr double kUnseenShare = 0.02;
 // Values that fill less of their range have lost three of their eight bits.
@@ -33,7 +33,7 @@ bool LeavesRangeIdle(const RoundedTensor& tensor) {
 bool WeightsExplain(const LayerComparison& layer) {
   const std::optional<ErrorMetrics> weight = layer.weight();
   return weight && layer.local &&
-         layer.local->sqnr_db > weight->sqnr_db - kBeyondWeightsDb;
+         layer.local->sqnr_db > weight->sqnr_db - kHalfTheNoiseDb;
 }
 
 }  // namespace

@@ -58,7 +58,8 @@ absl::StatusOr<CompareReport> CompareLayers(const Model& reference,
   if (const std::optional<quantizer::Origin> origin =
           quantizer::OriginOf(second->graph())) {
     report.origin = {.default_patterns = origin->default_patterns,
-                     .needs_calibration = NeedsStatistics(origin->recipe)};
+                     .needs_calibration = NeedsStatistics(origin->recipe) ||
+                                          NeedsData(origin->recipe)};
   }
   return report;
 }

@@ -149,7 +149,8 @@ class _Int8Linear(nn.Module):
     def __init__(self, form: str) -> None:
         super().__init__()
         self.form = form
-        self.codes = nn.Buffer(torch.randint(-128, 128, (40, 32), dtype=torch.int8))
+        # Held to AVX2, as it is for recording, _int_mm overflows on larger weights.
+        self.codes = nn.Buffer(torch.randint(-64, 64, (40, 32), dtype=torch.int8))
         self.scale = nn.Buffer(torch.rand(40) / 100)
         self.bias = nn.Buffer(torch.randn(40))
 

@@ -20,6 +20,7 @@ TEST_IMAGES = 500
 CALIBRATION_FILES = 8
 BATCH = 32
 EPOCHS = 20
+WIDTH = 16
 
 
 class Residual(nn.Module):
@@ -36,17 +37,17 @@ class Residual(nn.Module):
 
 
 class Digits(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int = WIDTH) -> None:
         super().__init__()
-        self.conv1 = nn.Conv2d(1, 16, 3, padding=1, bias=False)
-        self.bn1 = nn.BatchNorm2d(16)
-        self.block1 = Residual(16)
-        self.conv2 = nn.Conv2d(16, 32, 3, stride=2, padding=1, bias=False)
-        self.bn2 = nn.BatchNorm2d(32)
-        self.block2 = Residual(32)
+        self.conv1 = nn.Conv2d(1, width, 3, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(width)
+        self.block1 = Residual(width)
+        self.conv2 = nn.Conv2d(width, 2 * width, 3, stride=2, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm2d(2 * width)
+        self.block2 = Residual(2 * width)
         self.pool = nn.AdaptiveAvgPool2d(1)
         self.dropout = nn.Dropout(0.1)
-        self.fc = nn.Linear(32, 10)
+        self.fc = nn.Linear(2 * width, 10)
 
     def forward(self, images: Tensor) -> Tensor:
         x = self.block1(self.bn1(self.conv1(images)).relu())
@@ -54,8 +55,8 @@ class Digits(nn.Module):
         return self.fc(self.dropout(self.pool(x).flatten(1)))
 
 
-def train(images: Tensor, labels: Tensor) -> Digits:
-    model = Digits()
+def train(images: Tensor, labels: Tensor, width: int = WIDTH) -> Digits:
+    model = Digits(width)
     optimizer = torch.optim.AdamW(model.parameters())
     steps = EPOCHS * -(-len(images) // BATCH)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=steps)

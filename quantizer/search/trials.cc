@@ -112,9 +112,9 @@ Candidate CandidateOf(const LayerChoice& choice, const SearchOptions& options) {
       layer.is_grouped()
           ? choice.weight_bits == 4
           : options.may_group && choice.can_group && choice.weight_bits == 8;
-  if (starts_narrow) layer.start = Width::kNarrow;
   if (starts_narrow || (layer.is_grouped() && options.may_narrow)) {
     layer.narrowest = Width::kNarrow;
+    layer.start = starts_narrow ? std::optional(Width::kNarrow) : std::nullopt;
   }
   return layer;
 }
@@ -164,8 +164,14 @@ absl::Status Trials::Start() {
                           CustomScore(budget_.metric, prepared_, validation_));
   }
 
+  // This only lists the layers, so the quickest rounding will do.
+  Recipe listing = options_.recipe;
+  if (listing.defaults().weights().has_rounding()) {
+    listing.mutable_defaults()->mutable_weights()->set_rounding(
+        Settings::NEAREST);
+  }
   ABSL_ASSIGN_OR_RETURN(const QuantizedModel initial,
-                        converter_.Convert(options_.recipe));
+                        converter_.Convert(listing));
   absl::flat_hash_map<std::string, size_t> indices;
   for (const LayerChoice& choice : initial.layers) {
     if (!choice.is_quantized() || !choice.tied_to.empty()) continue;

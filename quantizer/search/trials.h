@@ -39,7 +39,8 @@ struct Candidate {
   int Bits(Width width) const;  // Of each element of its weight.
 
   LayerChoice choice;
-  Width start = Width::kInt8;  // In the starting recipe.
+  // The width at which it is as the starting recipe has it, if there is one.
+  std::optional<Width> start = Width::kInt8;
   Width narrowest = Width::kInt8;
   double multiplications = 0;  // In the first call.
   // Indices of the candidates whose results it reads, and of its own readers.

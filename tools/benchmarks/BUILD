@@ -1,5 +1,10 @@
 load("//bazel:rules.bzl", "graft_cc_binary")
 
+exports_files(
+    ["qat_digits.py"],
+    visibility = ["//tools/graft/qat:__pkg__"],
+)
+
 graft_cc_binary(
     name = "fma_peak",
     srcs = ["fma_peak.cc"],

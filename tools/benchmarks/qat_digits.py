@@ -2,8 +2,9 @@
 
     tools/python tools/benchmarks/qat_digits.py
 
-Each seed splits the data and trains the example's float model anew. The figures are those of
-`graft run` on the 500 images that the seed holds out, and are summed or averaged over the seeds.
+Each seed splits the data and trains the example's model anew. That is then fine-tuned, equally
+long with fake quantization and without. The figures are those of `graft run`
+on the 500 images that the seed holds out, and are summed or averaged over the seeds.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import collections
 import pathlib
 import subprocess
 import tempfile
+from collections.abc import Sequence
 
 import safetensors.torch
 import torch
@@ -23,21 +25,31 @@ def _save(images: Tensor, path: pathlib.Path) -> None:
     safetensors.torch.save_file({"images": images.clone()}, path)
 
 
-def _measure(graft: str, seed: int, folder: pathlib.Path) -> dict[str, tuple[int, float]]:
+def measure(
+    graft: str, folder: pathlib.Path, seed: int, width: int, all_bits: Sequence[int]
+) -> dict[str, tuple[int, float]]:
     """For each way to make a model, its mistakes and its loss."""
 
     def run(line: str) -> None:
         command = [graft, *line.split(), "--threads", "1"]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
+    def fine_tune() -> None:
+        torch.manual_seed(seed)
+        trained = train_quantized.fine_tune(str(folder / "prepared.pt2"), *training)
+        torch.export.save(trained, folder / "trained.pt2")
+
     torch.manual_seed(seed)
     training, (images, labels) = train.split_digits()
-    torch.export.save(train.export(train.train(*training), images), folder / "float.pt2")
+    torch.export.save(train.export(train.train(*training, width), images), folder / "start.pt2")
     _save(images, folder / "test.safetensors")
     _save(training[0], folder / "calibration.safetensors")
+    run("mode train start.pt2 -o prepared.pt2")
+    fine_tune()
+    run("mode eval trained.pt2 -o float.pt2")
 
     names = ["float"]
-    for bits in (8, 4):
+    for bits in all_bits:
         for rounding in ("NEAREST", "COMPENSATED"):
             names.append(f"int{bits}_{rounding.lower()}")
             weights = f"weights {{ bits: {bits} rounding: {rounding} }}"
@@ -47,9 +59,8 @@ def _measure(graft: str, seed: int, folder: pathlib.Path) -> dict[str, tuple[int
                 f"--no-verify -o {names[-1]}.pt2"
             )
         names.append(f"int{bits}_trained")
-        run(f"qat prepare float.pt2 --weights int{bits} -o prepared.pt2")
-        trained = train_quantized.fine_tune(str(folder / "prepared.pt2"), *training)
-        torch.export.save(trained, folder / "trained.pt2")
+        run(f"qat prepare start.pt2 --weights int{bits} -o prepared.pt2")
+        fine_tune()
         run(f"qat convert trained.pt2 -o {names[-1]}.pt2")
 
     figures = {}
@@ -65,12 +76,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graft", type=pathlib.Path, default="bazel-bin/tools/graft/graft")
     parser.add_argument("--seeds", type=int, nargs="+", default=range(1, 9))
+    parser.add_argument("--width", type=int, default=train.WIDTH, help="of the first layer")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    graft = str(arguments.graft.resolve())
     by_name = collections.defaultdict(list)
     for seed in arguments.seeds:
         with tempfile.TemporaryDirectory() as folder:
-            found = _measure(str(arguments.graft.resolve()), seed, pathlib.Path(folder))
+            found = measure(graft, pathlib.Path(folder), seed, arguments.width, (8, 4))
         for name, figures in found.items():
             by_name[name].append(figures)
     for name, runs in by_name.items():

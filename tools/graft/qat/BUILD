@@ -26,6 +26,7 @@ sh_test(
         "//examples/digits:files",
         "//examples/digits:scripts",
         "//tools:fixtures.py",
+        "//tools/benchmarks:qat_digits.py",
         "//tools/graft",
     ] + glob(
         ["testdata/*"],

@@ -13,6 +13,7 @@ import torch.ao.quantization.fx._decomposed  # Registers the operators.
 from torch import Tensor, nn
 
 from examples.digits import train, train_quantized
+from tools.benchmarks import qat_digits
 from tools.fixtures import randomize_batch_norms
 
 _DIGITS = pathlib.Path("examples/digits").absolute()
@@ -75,35 +76,23 @@ class QatTest(unittest.TestCase):
         steps = self.graft(f"inspect {model} --plan")["plan"]["steps"]
         return sum(step["int8"] and step["kernel"] in ("convolution", "matmul") for step in steps)
 
-    def digits_scores(self, model: str) -> tuple[int, float]:
-        logits = self.outputs(f"{model} --inputs {_DIGITS}/test.safetensors")
-        labels = safetensors.torch.load_file(_DIGITS / "labels.safetensors")["labels"]
-        mistakes = int((logits.argmax(1) != labels).sum())
-        return mistakes, float(nn.functional.cross_entropy(logits, labels))
-
-    def train_digits(self, flags: str) -> Any:
-        training, _ = train.split_digits()
-        self.graft(f"qat prepare {_DIGITS}/model.pt2 {flags} -o prepared.pt2")
-        torch.export.save(train_quantized.fine_tune("prepared.pt2", *training, 3), "trained.pt2")
-        return self.graft("qat convert trained.pt2 -o int8.pt2")
-
     def test_digits_keep_their_accuracy(self) -> None:
-        report = self.train_digits("--keep-float fc")
+        training, (_, labels) = train.split_digits()
+        self.graft(f"qat prepare {_DIGITS}/model.pt2 --keep-float fc -o prepared.pt2")
+        torch.export.save(train_quantized.fine_tune("prepared.pt2", *training, 3), "trained.pt2")
+        report = self.graft("qat convert trained.pt2 -o int8.pt2")
         self.assertEqual(report["kept_float"], ["fc"])
         self.assertEqual(len(report["quantized"]), 6)
         self.assertEqual(self.int8_steps("int8.pt2"), 6)
-        self.assertLessEqual(self.digits_scores("int8.pt2")[0], 2)  # The float model makes 1.
+        logits = self.outputs(f"int8.pt2 --inputs {_DIGITS}/test.safetensors")
+        self.assertLessEqual((logits.argmax(1) != labels).sum(), 2)  # The float model makes 1.
 
     def test_training_beats_rounding_at_four_bits(self) -> None:
-        self.train_digits("--weights int4")
-        weights = torch.export.load("int8.pt2").constants.values()
+        figures = qat_digits.measure("graft", pathlib.Path.cwd(), seed=0, width=2, all_bits=[4])
+        self.assertLess(figures["int4_trained"][0], figures["int4_nearest"][0])
+        self.assertLess(figures["int4_trained"][1], figures["int4_nearest"][1])
+        weights = torch.export.load("int4_trained.pt2").constants.values()
         self.assertEqual({int(w.abs().max()) for w in weights if w.dtype == torch.int8}, {7})
-        pathlib.Path("recipe").write_text("version: 2 defaults { weights { bits: 4 } }")
-        self.graft(
-            f"quantize {_DIGITS}/model.pt2 --calibration {_DIGITS}/calibration --recipe recipe "
-            "-o rounded.pt2"
-        )
-        self.assertLess(self.digits_scores("int8.pt2")[1], self.digits_scores("rounded.pt2")[1])
 
     def test_converts_to_what_training_simulated(self) -> None:
         x = torch.randn(32, 3, 4, 4)
