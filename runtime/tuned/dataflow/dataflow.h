@@ -15,6 +15,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "graft/ir/node.h"
 #include "graft/runtime/kernels/operands.h"
@@ -201,14 +202,14 @@ struct Operation {
                std::shared_ptr<const Kernel>>
       what = {};
   std::vector<Operand> inputs = {};
-  std::vector<int> outputs = {};  // Arrays.
+  absl::InlinedVector<int, 2> outputs = {};  // Arrays.
   // Applied to the result. A layer has at most an addition and an activation.
   std::vector<Stage> stages = {};
   // If set, the result is then rounded to 8 bits.
   std::optional<kernels::Quantization> quantization = {};
 
-  std::vector<const Node*> nodes = {};  // That it stands for.
-  bool swapped = false;                 // See PlanStep.
+  absl::InlinedVector<const Node*, 2> nodes = {};  // That it stands for.
+  bool swapped = false;                            // See PlanStep.
 };
 
 struct Dataflow {

@@ -212,8 +212,8 @@ std::optional<Join> Joined(const Dataflow& dataflow, const Usage& usage,
 }
 
 // Moves the elements of `front` in front of those of `back`.
-template <typename T>
-void Prepend(std::vector<T>& front, std::vector<T>& back) {
+template <typename Vector>
+void Prepend(Vector& front, Vector& back) {
   absl::c_copy(back, std::back_inserter(front));
   back = std::exchange(front, {});
 }

@@ -5,6 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
+#include "absl/container/inlined_vector.h"
+
 namespace graft::tuned {
 namespace {
 
@@ -65,13 +68,19 @@ bool Shrink(Geometry& array, int64_t axis, int64_t first, int64_t end,
 }  // namespace
 
 void SkipUnreadRows(Dataflow& dataflow) {
-  std::vector<std::vector<Operand*>> readers(dataflow.arrays.size());
+  std::vector<absl::InlinedVector<Operand*, 4>> readers(dataflow.arrays.size());
   for (auto operation = dataflow.operations.rbegin();
        operation != dataflow.operations.rend(); ++operation) {
     const int output = operation->outputs.front();
     Array& array = dataflow.arrays[output];
     Geometry& result = array.geometry;
-    for (int64_t axis = 0; !array.escapes && axis < result.rank(); ++axis) {
+    const bool is_read_whole =
+        array.escapes ||
+        absl::c_any_of(readers[output], [&](const Operand* reader) {
+          return reader->geometry.count() == result.count() &&
+                 !reader->geometry.MayOverlap();
+        });
+    for (int64_t axis = 0; !is_read_whole && axis < result.rank(); ++axis) {
       const std::vector<int> inputs = InputsAlong(*operation, result, axis);
       if (inputs.empty()) continue;
       const auto [first, end] = IndicesRead(result, axis, readers[output]);

@@ -74,25 +74,40 @@ at::Tensor CastSource(const Call& call) {
 }
 
 std::optional<Forecast> ForecastCopy(const Call& call) {
-  if (!KeepsSizes(call) && call.name() != "reshape") return std::nullopt;
+  const absl::string_view name = call.name();
+  // The two commonest views are worth a rule too.
+  const bool transposes = call.node().target() == "aten.transpose.int";
+  const bool views = call.node().target() == "aten.view.default";
+  if (!transposes && !views && name != "reshape" && !KeepsSizes(call))
+    return std::nullopt;
   const c10::IValue first = call.arg(size_t{0});
   if (!first.isTensor()) return Forecast();
   const at::Tensor& tensor = first.toTensor();
   const Dims sizes(tensor.sizes().begin(), tensor.sizes().end());
-  if (call.name() == "copy") {
+  if (transposes) {
+    const absl::StatusOr<int64_t> one = call.Axis("dim0", tensor.dim());
+    const absl::StatusOr<int64_t> other = call.Axis("dim1", tensor.dim());
+    if (!one.ok() || !other.ok()) return Forecast();
+    const Geometry view = GeometryOf(tensor).Transposed(*one, *other);
+    return Forecast{{view.sizes}, Forecast::Layout::kView, view.strides};
+  }
+  if (name == "copy") {
     return BroadcastSizes(sizes, call.SizesOf(call.node().arg(1))) == sizes
                ? Forecast{{sizes}}
                : Forecast();
   }
-  if (KeepsSizes(call)) return Forecast{{sizes}};
-  if (tensor.is_contiguous()) return Forecast();
-  const at::DimVector wanted =
-      at::infer_size_dv(call.Ints("shape").value(), tensor.numel());
-  if (at::detail::computeStride(tensor.sizes(), tensor.strides(), wanted)) {
-    return Forecast();
+  if (!views && name != "reshape") return Forecast{{sizes}};
+  const at::DimVector wanted = at::infer_size_dv(
+      call.Ints(views ? "size" : "shape").value(), tensor.numel());
+  Forecast forecast{{Dims(wanted.begin(), wanted.end())},
+                    Forecast::Layout::kRowMajor};
+  if (const auto strides =
+          at::detail::computeStride(tensor.sizes(), tensor.strides(), wanted)) {
+    forecast.layout = Forecast::Layout::kView;
+    forecast.strides.assign(strides->begin(), strides->end());
   }
-  return Forecast{{Dims(wanted.begin(), wanted.end())},
-                  Forecast::Layout::kRowMajor};
+  return views && forecast.layout != Forecast::Layout::kView ? Forecast()
+                                                             : forecast;
 }
 
 Recognized RecognizeCopy(const Call& call, const at::Tensor& result) {

@@ -54,7 +54,7 @@ class RecurrentLowering {
  public:
   RecurrentLowering(const RecurrentKernel& kernel, Lowering& lowering)
       : kernel_(kernel), lowering_(lowering), builder_(lowering.builder()) {
-    const std::vector<int>& outputs = lowering.operation().outputs;
+    const absl::Span<const int> outputs = lowering.operation().outputs;
     for (size_t i = 0; i < kernel.state_count(); ++i) {
       const Place first = lowering.Input(1 + i);
       const AxisOrder order = RowMajor(first.geometry.rank());

@@ -53,6 +53,7 @@ c10::IValue Call::Evaluate(const Argument& argument) const {
     const absl::Span<Value* const> values = node_.operands();
     return operands_[absl::c_find(values, value) - values.begin()];
   }
+  if (const auto* integer = argument.get_if<int64_t>()) return *integer;
   if (const Argument::List* list = argument.list()) {
     c10::impl::GenericList elements(c10::AnyType::get());
     for (const Argument& element : *list) elements.push_back(Evaluate(element));
@@ -130,15 +131,21 @@ absl::StatusOr<int64_t> Call::Axis(absl::string_view name, int64_t rank) const {
 }
 
 absl::StatusOr<Dims> Call::Ints(absl::string_view name) const {
-  const c10::IValue value = arg(name);
   Dims ints;
-  if (value.isInt()) ints.push_back(value.toInt());
-  if (value.isList()) {
-    for (const c10::IValue& element : value.toListRef()) {
-      if (!element.isInt()) return Decline("an argument is not an integer");
-      ints.push_back(element.toInt());
-    }
+  bool all_are = true;
+  const auto add = [&](const c10::IValue& element) {
+    all_are &= element.isInt();
+    if (all_are) ints.push_back(element.toInt());
+  };
+  const Argument& argument = node_.arg(name);
+  if (const Argument::List* list = argument.list()) {
+    for (const Argument& element : *list) add(Evaluate(element));
+  } else if (const c10::IValue value = Evaluate(argument); value.isInt()) {
+    add(value);
+  } else {
+    absl::c_for_each(ElementsOf(value), add);
   }
+  if (!all_are) return Decline("an argument is not an integer");
   return ints;
 }
 

@@ -29,16 +29,19 @@ inline absl::Status Decline(absl::string_view reason) {
 }
 
 // The sizes of a call's results, by a rule. A rule holds back wherever LibTorch
-// might reject the sizes of the operands, or return a view.
+// might reject the sizes of the operands.
 struct Forecast {
   enum class Layout : uint8_t {
     kByLibTorch,   // It follows from the layouts of the operands.
     kElementwise,  // Likewise, and smaller operands show it.
-    kRowMajor,     // With the first operand's dtype, and no call could fail.
+    // With the first operand's dtype; no such call could fail.
+    kRowMajor,
+    kView,  // Of that operand, with `strides`.
   };
 
   absl::InlinedVector<Dims, 1> sizes = {};  // Empty if the rule holds back.
   Layout layout = Layout::kByLibTorch;
+  Dims strides = {};
 };
 
 // What is kept of one node from one trace to the next.

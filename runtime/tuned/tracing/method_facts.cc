@@ -96,6 +96,7 @@ void MethodFacts::FindConstants(const Model& model, const Effects& effects) {
     if (node->kind() == NodeKind::kGetAttr) {
       const Attribute& attribute = node->attribute();
       const c10::IValue& content = *AttributeValue(*node->result());
+      values_[node->result()->id()].attribute = &content;
       // The model's owner may edit a list or an object between calls.
       constant = !written.contains(attribute.payload->storage()) &&
                  (attribute.role == Attribute::Role::kConstant ||
@@ -207,7 +208,7 @@ bool MethodFacts::Survey(const Block& block) {
 }
 
 absl::StatusOr<c10::IValue> MethodFacts::Constant(const Value& value) const {
-  if (const c10::IValue* stored = AttributeValue(value)) return *stored;
+  if (const c10::IValue* stored = of(value).attribute) return *stored;
   // The first reader may be under autocast, though the constant is not.
   const c10::impl::ExcludeDispatchKeyGuard no_autocast(
       c10::autocast_dispatch_keyset);

@@ -85,6 +85,7 @@ class MethodFacts {
     std::vector<const Value*> dead;
   };
   struct ValueFacts {
+    const c10::IValue* attribute = nullptr;
     bool constant = false;
     bool varies = false;
     bool edited = false;

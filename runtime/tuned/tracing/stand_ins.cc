@@ -143,6 +143,13 @@ Stack StandIns::Shrunk(const Stack& operands) {
 absl::StatusOr<Stack> StandIns::Results(int kind, const Stack& operands,
                                         const Forecast& forecast, Run run) {
   if (forecast.sizes.empty()) return run(operands);
+  if (forecast.layout == Forecast::Layout::kView) {
+    const at::Tensor& base = operands.front().toTensor();
+    at::Tensor view = Wrap(base.storage(), forecast.sizes.front(),
+                           forecast.strides, base.scalar_type());
+    view.unsafeGetTensorImpl()->set_storage_offset(base.storage_offset());
+    return Stack{std::move(view)};
+  }
   if (forecast.layout == Forecast::Layout::kRowMajor) {
     const Dims& sizes = forecast.sizes.front();
     return Stack{Zeros(sizes, RowMajor(std::ssize(sizes)),

@@ -2,9 +2,14 @@
 
 #include <ATen/ops/zeros.h>
 
+#include <array>
+#include <optional>
+#include <string>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "graft/model/constants.h"
 #include "graft/runtime/tuned/operators/layers.h"
 
 namespace graft::tuned {
@@ -42,6 +47,7 @@ TraceMemory::TraceMemory(const MethodFacts& facts, bool raises)
       known.narrow = std::make_unique<EncodedWeight>(*std::move(narrow));
     }
   }
+  ListLines();
   if (!raises) return;
   for (Composite& composite : FindComposites(facts)) {
     std::string spelling = "composite";
@@ -51,6 +57,40 @@ TraceMemory::TraceMemory(const MethodFacts& facts, bool raises)
     OfNode& first = of(*composite.nodes.front());
     first.composites.push_back(
         {std::move(composite), kind_of(std::move(spelling))});
+  }
+}
+
+void TraceMemory::ListLines() {
+  constexpr size_t kCacheLine = 64;
+  constexpr size_t kNodesAhead = 8;
+  const auto add = [&]<typename T>(const T* first, size_t count = 1) {
+    for (size_t i = 0; i < count * sizeof(T); i += kCacheLine) {
+      lines_.push_back(reinterpret_cast<const char*>(first) + i);
+    }
+  };
+  const std::vector<Node*> nodes = facts_.graph().AllNodes();
+  for (size_t i = kNodesAhead; i < nodes.size(); ++i) {
+    const Node& node = *nodes[i];
+    const auto first = static_cast<uint32_t>(lines_.size());
+    add(&node);
+    add(node.args().data(), node.args().size());
+    for (const Argument& argument : node.args()) {
+      if (const Argument::List* list = argument.list())
+        add(list->data(), list->size());
+    }
+    for (const void* start : std::array<const void*, 3>{
+             node.operands().data(), node.results().data(),
+             facts_.DeadAfter(node).data()}) {
+      lines_.push_back(start);
+    }
+    for (const Value* result : node.results()) {
+      lines_.push_back(result);
+      const c10::IValue* attribute = AttributeValue(*result);
+      if (attribute == nullptr || !attribute->isTensor()) continue;
+      add(attribute);
+      add(attribute->unsafeToTensorImpl());
+    }
+    of(*nodes[i - kNodesAhead]).ahead = {first, lines_.size()};
   }
 }
 

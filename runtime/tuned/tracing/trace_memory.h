@@ -4,13 +4,11 @@
 #include <ATen/core/Tensor.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <optional>
-#include <string>
+#include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/types/span.h"
 #include "graft/ir/node.h"
 #include "graft/runtime/tuned/operators/composites.h"
 #include "graft/runtime/tuned/tracing/call.h"
@@ -36,6 +34,7 @@ class TraceMemory {
     std::unique_ptr<const EncodedWeight> narrow = {};
     // Those that start at the node, the longest first.
     std::vector<OfComposite> composites = {};
+    std::pair<uint32_t, uint32_t> ahead = {};  // See PrefetchAfter().
   };
 
   // `facts` must outlive it. Unless it `raises` them, there are no composites.
@@ -43,6 +42,12 @@ class TraceMemory {
 
   const MethodFacts& facts() const { return facts_; }
   OfNode& of(const Node& node) { return nodes_[node.id()]; }
+  // A call drives the graph out of the processor's caches, and a trace would
+  // spend most of its time waiting for it. This asks for a node further on.
+  void PrefetchAfter(const Node& node) {
+    const auto [first, last] = of(node).ahead;
+    for (uint32_t i = first; i < last; ++i) __builtin_prefetch(lines_[i]);
+  }
   StandIns& stand_ins() { return stand_ins_; }
   // Marks the place of a tensor in a value that outlives a trace.
   const at::Tensor& placeholder() const { return placeholder_; }
@@ -50,8 +55,12 @@ class TraceMemory {
   size_t& array_count() { return array_count_; }
 
  private:
+  void ListLines();
+
   const MethodFacts& facts_;
   std::vector<OfNode> nodes_;
+  std::vector<const void*>
+      lines_;  // Of the cache, that each node's trace reads.
   StandIns stand_ins_;
   at::Tensor placeholder_;
   size_t array_count_ = 0;

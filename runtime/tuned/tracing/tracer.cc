@@ -7,6 +7,7 @@
 #include "absl/algorithm/container.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
+#include "graft/ops/groups.h"
 #include "graft/runtime/tuned/operators/layers.h"
 #include "graft/runtime/tuned/operators/registry.h"
 #include "graft/runtime/tuned/tracing/call.h"
@@ -67,11 +68,13 @@ class Tracer {
 
   Trace Run(const Node& start) && {
     std::vector<const Value*> defined;
+    defined.reserve(memory_.array_count());
     const Node* node = &start;
     while (node->kind() != NodeKind::kOutput) {
       const Node* last = facts_.IsWork(*node) ? TraceOrUndo(*node) : node;
       if (last == nullptr) break;
       for (const Node* end = last->next(); node != end; node = node->next()) {
+        memory_.PrefetchAfter(*node);
         if (facts_.IsWork(*node)) {
           absl::c_copy(node->results(), std::back_inserter(defined));
         }
@@ -264,7 +267,8 @@ class Tracer {
     const Node& last = *composite.nodes.back();
     ABSL_RETURN_IF_ERROR(
         Record(last, std::move(operation), {results.front().toTensor()}));
-    dataflow_.operations.back().nodes = composite.nodes;
+    dataflow_.operations.back().nodes.assign(composite.nodes.begin(),
+                                             composite.nodes.end());
     values_[last.result()] = results.front();
     return absl::OkStatus();
   }
@@ -294,7 +298,11 @@ class Tracer {
                                    storages_.IsWritableStatic(tensors.front())
                              : replayable || facts_.IsFunction(node);
     };
-    if (node.Has(Trait::kFill) || (AreStatic(tensors) && may_evaluate())) {
+    // The rows of a table are as soon gathered on each call as kept in each
+    // plan.
+    const bool looks_up = memory_.of(node).weight != nullptr && AsLookup(node);
+    if (node.Has(Trait::kFill) ||
+        (!looks_up && AreStatic(tensors) && may_evaluate())) {
       ABSL_ASSIGN_OR_RETURN(Stack results, RunOnLibTorch(node, operands));
       for (const at::Tensor& tensor : TensorsIn(results)) {
         if (!SharesStorage(tensor, tensors)) storages_.AddStatic(tensor);
@@ -362,6 +370,10 @@ class Tracer {
                              ran = true;
                              return RunOnLibTorch(node, given);
                            }));
+    if (results.size() == 1 && results.front().isTensor() &&
+        SharesStorage(results.front().toTensor(), read)) {
+      return results;
+    }
     if (!node.Has(Trait::kViewOrQuery) &&
         !absl::c_all_of(results, HoldsOnlyTensors)) {
       return Stop();
