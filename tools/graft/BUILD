@@ -67,7 +67,9 @@ sh_test(
         ":graft",
         "//:README.md",
         "//examples/digits:files",
+        "//examples/generate",
         "//model/pt2:testdata/programs/named_outputs.pt2",
         "//model/pt2:testdata/programs/unsigned.pt2",
+        "//runtime/tuned/tests:decoders",
     ],
 )

@@ -101,6 +101,29 @@ cmp m.pt2 $model || fail "a refused command touched the model"
 expect 0 saved optimize m.pt2 -o link --mmap
 cmp m.pt2 again.pt2 || fail "a model was not replaced by its optimized form"
 
+# A folder is a stream of calls in one session.
+decoder="$runfiles/runtime/tuned/tests/testdata/gpt2.pt2"
+calls="$runfiles/runtime/tuned/tests/testdata/calls"
+expect 0 '0 to 23' inspect "$decoder"
+expect 0 '"libtorch_share": 0' inspect "$decoder" --plan --json
+expect 0 '"calls_ms"' bench "$decoder" --inputs "$calls" --profile --json
+expect 2 --runs bench "$decoder" --inputs "$calls" --runs 3
+expect 0 2.safetensors run "$decoder" --inputs "$calls" --output "é results/"
+expect 0 'f32[1,32]' run "$decoder" --inputs "$calls/2.safetensors" --output alone.safetensors
+! cmp -s alone.safetensors "é results/2.safetensors" || fail "the first call left no state"
+cp -RL "$calls" stream
+chmod -R u+w stream
+expect 2 "overwrite an input" run "$decoder" --inputs stream --output stream
+expect 2 "needs a folder" run "$decoder" --inputs stream --output kept
+cp stream/1.safetensors stream/1.SAFETENSORS
+expect 1 "rename one" run "$decoder" --inputs stream --output unfinished
+rm stream/1.SAFETENSORS
+cp "$calls/../past_the_end.safetensors" stream/3.safetensors
+expect 1 "3.safetensors: layer" run "$decoder" --inputs stream --output unfinished
+[[ ! -e unfinished && -z "$(compgen -G '.graft-*')" ]] || fail "a failed stream left files"
+[[ "$("$runfiles/examples/generate/generate" "$decoder" 5 3 4 | wc -w)" == 5 ]] ||
+  fail "the example did not generate five tokens"
+
 named="$runfiles/model/pt2/testdata/programs/named_outputs.pt2"
 expect 0 '"key": "1.cos"' run "$named" --output named.safetensors --json
 grep -qaF '"__metadata__":{"1":"1.sin","2":"1.cos"}' named.safetensors || fail "no keys were saved"

@@ -26,7 +26,7 @@ filegroup(
     testonly = True,
     srcs = glob([
         "testdata/*.pt2",
-        "testdata/*.safetensors",
+        "testdata/**/*.safetensors",
     ]),
     visibility = ["//:project"],
 )

@@ -56,6 +56,16 @@ def _write(family: str, dtype: torch.dtype) -> None:
     (_FOLDER / f"{family}.pt2").write_bytes(fixtures.exported_bytes(export.export(model, _CACHE)))
 
 
+def _write_call(name: str, positions: range) -> None:
+    path = _FOLDER / f"{name}.safetensors"
+    path.parent.mkdir(exist_ok=True)
+    at = torch.tensor(positions)
+    safetensors.torch.save_file({"input_ids": 3 + at.unsqueeze(0), "cache_position": at}, path)
+
+
 if __name__ == "__main__":
+    _write_call("calls/1", range(4))
+    _write_call("calls/2", range(4, 5))
+    _write_call("past_the_end", range(_CACHE, _CACHE + 1))
     for name, number_type in _FAMILIES.items():
         _write(name, number_type)
