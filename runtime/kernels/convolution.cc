@@ -132,7 +132,10 @@ std::string_view AlgorithmName(Algorithm algorithm) {
 
 bool Supports(Algorithm algorithm, const Filter& filter,
               Arithmetic arithmetic) {
-  if (filter.in_channels <= 0 || filter.out_channels <= 0) return false;
+  if (std::min({filter.in_channels, filter.out_channels, filter.groups}) <= 0 ||
+      std::gcd(filter.in_channels, filter.out_channels) % filter.groups != 0) {
+    return false;
+  }
   if (arithmetic == Arithmetic::kBfloat16 &&
       (algorithm == Algorithm::kWinograd4 ||
        (algorithm == Algorithm::kWinograd2 && filter.in_channels % 2 != 0) ||

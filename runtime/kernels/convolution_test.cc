@@ -239,10 +239,10 @@ TEST_P(ConvolutionTest, GivesTheSameBytesOnAnyThreads) {
 }
 
 TEST(ConvolutionChoiceTest, RefusesWhatItCannotCompute) {
-  EXPECT_FALSE(Supports(kDirect, {8, 8, 2}));
+  EXPECT_FALSE(Supports(kDirect, {8, 8, 3}));
   EXPECT_FALSE(Supports(kDepthwise, {8, 16, 8}));
   EXPECT_FALSE(Supports(kWinograd4, {8, 8, 1, kSame3, {3, 2}}));
-  EXPECT_EQ(Convolution::Create({8, 8, 2}, {}, kDirect), nullptr);
+  EXPECT_EQ(Convolution::Create({8, 8, 3}, {}, kDirect), nullptr);
 
   const std::vector<int8_t> weights(70000, 127);
   const float scale = 1;

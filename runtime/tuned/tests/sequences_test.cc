@@ -236,6 +236,15 @@ TEST(RecurrentTest, LayersAndCellsOfEachKind) {
   }
 }
 
+TEST(RecurrentTest, DropoutBetweenLayersIsLeftToLibTorch) {
+  EXPECT_THAT(Steps(ExpectAgreement(R"(graph(%x: f32[3,2,4], %h: f32[2,2,4]) {
+    %w: f32[12,4] = get_attr "w"
+    %y, %last = aten.gru.input(%x, %h, [%w, %w, %w, %w], False, 2, 0.5, True, False, False)
+    return %y
+  })")),
+              ElementsAre("libtorch"));
+}
+
 TEST(NewShapeTest, AnErrorOfItsSizesIsTheInterpreters) {
   for (const char* call :
        {"%z = aten.add.Tensor(%x, %k)", "%z = aten.layer_norm(%x, [4])",

@@ -73,11 +73,13 @@ graft_cc_library(
 graft_cc_library(
     name = "tracer",
     srcs = [
+        "call_tracer.cc",
         "stand_ins.cc",
         "trace_memory.cc",
         "tracer.cc",
     ],
     hdrs = [
+        "call_tracer.h",
         "stand_ins.h",
         "trace_memory.h",
         "tracer.h",

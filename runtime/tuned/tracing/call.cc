@@ -162,10 +162,10 @@ absl::StatusOr<Dims> Call::Ints(absl::string_view name, int64_t length,
 
 bool Call::IsReplayable() const {
   if (node_.Has(Trait::kDropout)) return !Flag(node_.arg("train"));
+  if (const std::optional<Attention> attention = AsAttention(node_)) {
+    return !Flag(attention->dropout);
+  }
   if (node_.Has(Trait::kRandom)) {
-    if (const std::optional<Attention> attention = AsAttention(node_)) {
-      return !Flag(attention->dropout);
-    }
     // A recurrent layer drops out between its layers.
     return !Flag(node_.arg("train")) || !Flag(node_.arg("dropout"));
   }

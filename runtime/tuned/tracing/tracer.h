@@ -14,13 +14,12 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "graft/ir/node.h"
 #include "graft/runtime/tuned/dataflow/dataflow.h"
+#include "graft/runtime/tuned/tracing/call_tracer.h"
 #include "graft/runtime/tuned/tracing/trace_memory.h"
 
 namespace graft::tuned {
@@ -55,9 +54,6 @@ struct Trace {
   Boundary boundary;
   Dataflow dataflow;
 };
-
-// The nodes that are to run on LibTorch whatever they are, each with why.
-using Declined = absl::flat_hash_map<const Node*, std::string>;
 
 // Traces from `start` up to the first node that fails, has effects that a
 // program cannot have, or depends on data for its shapes or its branch. `fetch`

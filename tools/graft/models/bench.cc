@@ -59,7 +59,7 @@ class Bench : public Command {
     }
     ABSL_ASSIGN_OR_RETURN(const double load,
                           Milliseconds([&] { return runner_.Load(); }));
-    if (profile_ && runner_.session() == nullptr) {
+    if (profile_ && runner_.engine() == nullptr) {
       return UsageError(
           "--profile times the tuned engine's plan; leave --engine out");
     }
@@ -114,8 +114,11 @@ class Bench : public Command {
   }
 
   absl::Status Profile(const Values& inputs, Output output) {
+    Session* session = runner_.session();
     ABSL_ASSIGN_OR_RETURN(const Plan plan,
-                          runner_.session()->Profile(inputs, runs()));
+                          session != nullptr
+                              ? session->Profile(inputs, runs())
+                              : runner_.engine()->Profile(inputs, runs()));
     absl::StrAppend(&output.text, "\n", PrintableLines(plan.ProfileToString()));
     output.json["profile"] = PlanToJson(plan);
     return absl::OkStatus();

@@ -38,8 +38,9 @@ absl::StatusOr<Dataset> Runner::OpenStream() const {
 
 absl::StatusOr<Values> Runner::Run(const Values& inputs,
                                    const std::string& file) {
-  absl::StatusOr<Values> outputs =
-      session_ ? session_->Run(inputs) : interpreter_->Run(inputs);
+  absl::StatusOr<Values> outputs = session_  ? session_->Run(inputs)
+                                   : engine_ ? engine_->Run(inputs)
+                                             : interpreter_->Run(inputs);
   if (!outputs.ok())
     return InContext(file.empty() ? call_.path : file, outputs.status());
   return outputs;
@@ -48,10 +49,11 @@ absl::StatusOr<Values> Runner::Run(const Values& inputs,
 absl::Status Runner::CreateEngine(const EngineOptions& options) {
   if (engine_name_ == "reference") {
     ABSL_ASSIGN_OR_RETURN(interpreter_, Interpreter::Create(*model_));
-  } else {
-    ABSL_ASSIGN_OR_RETURN(const Engine engine,
-                          Engine::Create(*model_, options));
-    ABSL_ASSIGN_OR_RETURN(session_, Session::Create(engine));
+    return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(engine_, Engine::Create(*model_, options));
+  if (has_stream()) {
+    ABSL_ASSIGN_OR_RETURN(session_, Session::Create(*engine_));
   }
   return absl::OkStatus();
 }

@@ -23,6 +23,8 @@ class Runner {
   const ModelCall& call() const { return call_; }
   const Model& model() const { return *model_; }
   // Null on the interpreter.
+  const Engine* engine() const { return engine_ ? &*engine_ : nullptr; }
+  // Null unless the engine runs a stream.
   Session* session() { return session_ ? &*session_ : nullptr; }
 
   // Whether --inputs is a folder of successive calls.
@@ -44,6 +46,7 @@ class Runner {
   std::string engine_name_ = "tuned";
   std::optional<Model> model_;
   std::optional<Interpreter> interpreter_;
+  std::optional<Engine> engine_;
   std::optional<Session> session_;
 };
 
