@@ -66,6 +66,9 @@ inline Stage RoundingTo(at::ScalarType dtype) {
                              : Stage::Kind::kRoundToBfloat16};
 }
 
+// `source` in the dtype of the result. Floats can become only booleans.
+Operation Conversion(Operand source);
+
 // `value` as floats. Integers and booleans are first converted.
 absl::StatusOr<Operand> ConvertedToFloats(const Call& call,
                                           const c10::IValue& value);

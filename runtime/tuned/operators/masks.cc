@@ -172,6 +172,11 @@ absl::StatusOr<Operation> RecognizeBinary(const Call& call,
 
 }  // namespace
 
+Operation Conversion(Operand source) {
+  return {.what = std::make_shared<Mixed>(Formula::kConvert),
+          .inputs = {std::move(source)}};
+}
+
 absl::StatusOr<Operand> ConvertedToFloats(const Call& call,
                                           const c10::IValue& value) {
   if (!value.isTensor() || at::isFloatingType(value.toTensor().scalar_type())) {

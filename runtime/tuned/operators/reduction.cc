@@ -1,4 +1,5 @@
-// Sums, means, extremes, variances and Euclidean norms along some axes.
+// Sums, means, extremes, variances and Euclidean norms along some axes, and
+// whether any or all of some booleans are true.
 
 #include <algorithm>
 #include <array>
@@ -25,8 +26,10 @@ struct Formula {
 };
 
 constexpr auto kFormulas = std::to_array<Formula>({
+    {"all", Kind::kMinimum},
     {"amax", Kind::kMaximum},
     {"amin", Kind::kMinimum},
+    {"any", Kind::kMaximum},
     {"linalg_vector_norm", Kind::kSquares, false, true},
     {"max", Kind::kMaximum},
     {"mean", Kind::kSum, true},
@@ -127,9 +130,14 @@ std::optional<Forecast> ForecastReduction(const Call& call) {
 Recognized RecognizeReduction(const Call& call, const at::Tensor& result) {
   const Formula* formula = FormulaOf(call);
   if (formula == nullptr) return std::nullopt;
-  if (!IsFloat(result.scalar_type())) return std::nullopt;
-  ABSL_ASSIGN_OR_RETURN(Operand source,
-                        ConvertedToFloats(call, call.arg(size_t{0})));
+  const c10::IValue given = call.arg(size_t{0});
+  // An empty list of axes would mean none to these.
+  const bool of_booleans =
+      result.scalar_type() == at::kBool && given.isTensor() &&
+      given.toTensor().scalar_type() == at::kBool &&
+      formula->kind >= Kind::kMaximum && !call.arg("dim").isList();
+  if (!of_booleans && !IsFloat(result.scalar_type())) return std::nullopt;
+  ABSL_ASSIGN_OR_RETURN(Operand source, ConvertedToFloats(call, given));
   ABSL_ASSIGN_OR_RETURN(Reducer reducer,
                         ReadAxes(call, source.geometry.rank()));
   if (call.AsNumber(call.arg("ord")).value_or(2) != 2) {
@@ -150,10 +158,12 @@ Recognized RecognizeReduction(const Call& call, const at::Tensor& result) {
   }
   Operation operation{.what = std::make_shared<Reducer>(std::move(reducer)),
                       .inputs = {std::move(source)}};
-  if (!formula->takes_root) return operation;
-  return Operation{
-      .inputs = {call.Precede(std::move(operation), GeometryOf(result).sizes)},
-      .stages = {{Stage::Kind::kSqrt}}};
+  if (!formula->takes_root && !of_booleans) return operation;
+  Operand reduced =
+      call.Precede(std::move(operation), GeometryOf(result).sizes);
+  if (of_booleans) return Conversion(std::move(reduced));
+  return Operation{.inputs = {std::move(reduced)},
+                   .stages = {{Stage::Kind::kSqrt}}};
 }
 
 }  // namespace graft::tuned

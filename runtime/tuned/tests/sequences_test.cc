@@ -120,7 +120,10 @@ TEST(FamiliesTest, MasksAndPositions) {
       {"%z = aten.masked_fill.Scalar(%in, %flags, -inf)",
        "%z = aten.where.self(%flags, %in, %row)",
        "%hot = aten.gt.Scalar(%x, 0.1) %z = aten.__and__.Tensor(%hot, %flags)",
-       "%z = aten.logical_not(%flags)", "%z = aten.mul.Tensor(%in, %flags)",
+       "%z = aten.logical_not(%flags)",
+       "%hot = aten.gt.Scalar(%x, 1.0) %z = aten.any.dim(%hot, -1, True)",
+       "%hot = aten.gt.Scalar(%x, -1.0) %z = aten.all.dim(%hot, 2)",
+       "%z = aten.mul.Tensor(%in, %flags)",
        R"(%next = aten.add.Tensor(%ids, 2)
                   %column = aten.unsqueeze(%next, 1)
                   %z = aten.ge.Tensor(%column, %ids))",
