@@ -28,7 +28,10 @@ class Converted:
 
 @contextlib.contextmanager
 def _engine(name: str) -> Iterator[None]:
-    previous, torch.backends.quantized.engine = torch.backends.quantized.engine, name
+    # "x86" packs convolutions for oneDNN where there is VNNI, and for FBGEMM elsewhere. The
+    # saved strides differ, and a golden must not depend on the processor.
+    kernels = "fbgemm" if name == "x86" else name
+    previous, torch.backends.quantized.engine = torch.backends.quantized.engine, kernels
     try:
         yield
     finally:
