@@ -92,6 +92,7 @@ graft_cc_library(
         "//ir:effects",
         "//ir:graph",
         "//ir:status",
+        "//model",
         "//model:constants",
         "//model:exceptions",
         "//ops:groups",

@@ -146,8 +146,8 @@ absl::StatusOr<Stack> CallTracer::TraceCall(const Node& node, Read read) {
   if (!replayable) return Stop();
   for (const at::Tensor& tensor : tensors) storages_.Pin(tensor);
   return IsInPlace(node) && !node.Has(Trait::kDropout)
-             ? TraceWrite(call, operands, tensors, std::move(reason))
-             : TraceOperation(call, operands, tensors, std::move(reason));
+             ? TraceWrite(call, operands, tensors, reason)
+             : TraceOperation(call, operands, tensors, reason);
 }
 
 absl::StatusOr<Stack> CallTracer::TraceLayer(const Node& node, Read read) {
@@ -191,7 +191,7 @@ absl::StatusOr<Stack> CallTracer::TraceLayer(const Node& node, Read read) {
 absl::StatusOr<Stack> CallTracer::TraceOperation(const Call& call,
                                                  const Stack& operands,
                                                  const Tensors& read,
-                                                 std::string reason) {
+                                                 const std::string& reason) {
   const Node& node = call.node();
   bool ran = false;
   ABSL_ASSIGN_OR_RETURN(
@@ -256,7 +256,7 @@ absl::StatusOr<Stack> CallTracer::TraceOperation(const Call& call,
 absl::StatusOr<Stack> CallTracer::TraceWrite(const Call& call,
                                              const Stack& operands,
                                              const Tensors& read,
-                                             std::string reason) {
+                                             const std::string& reason) {
   const Node& node = call.node();
   if (!call.arg(size_t{0}).isTensor() || node.results().size() != 1)
     return Stop();

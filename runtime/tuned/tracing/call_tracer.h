@@ -51,10 +51,12 @@ class CallTracer {
   // A call on tensors that change from one run to the next, which are `read`.
   // It runs on LibTorch if there is a `reason` already.
   absl::StatusOr<Stack> TraceOperation(const Call& call, const Stack& operands,
-                                       const Tensors& read, std::string reason);
+                                       const Tensors& read,
+                                       const std::string& reason);
   // Likewise for a call that writes its first argument.
   absl::StatusOr<Stack> TraceWrite(const Call& call, const Stack& operands,
-                                   const Tensors& read, std::string reason);
+                                   const Tensors& read,
+                                   const std::string& reason);
   Operation FallBack(const Node& node, const Stack& operands,
                      const absl::Status& reason);
   absl::Status Record(const Node& node, Operation operation,

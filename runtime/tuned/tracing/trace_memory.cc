@@ -2,7 +2,6 @@
 
 #include <ATen/ops/zeros.h>
 
-#include <array>
 #include <optional>
 #include <string>
 #include <utility>
@@ -33,8 +32,8 @@ TraceMemory::TraceMemory(const MethodFacts& facts, bool raises)
       nodes_(facts.graph().node_id_limit()),
       placeholder_(at::zeros({0})) {
   absl::flat_hash_map<std::string, int> kinds;
-  const auto kind_of = [&](std::string spelling) {
-    return kinds.try_emplace(std::move(spelling), kinds.size()).first->second;
+  const auto kind_of = [&](const std::string& spelling) {
+    return kinds.try_emplace(spelling, kinds.size()).first->second;
   };
   for (const Node* node : facts.graph().AllNodes()) {
     if (!facts.IsWork(*node)) continue;
@@ -78,11 +77,9 @@ void TraceMemory::ListLines() {
       if (const Argument::List* list = argument.list())
         add(list->data(), list->size());
     }
-    for (const void* start : std::array<const void*, 3>{
-             node.operands().data(), node.results().data(),
-             facts_.DeadAfter(node).data()}) {
-      lines_.push_back(start);
-    }
+    lines_.push_back(static_cast<const void*>(node.operands().data()));
+    lines_.push_back(static_cast<const void*>(node.results().data()));
+    lines_.push_back(static_cast<const void*>(facts_.DeadAfter(node).data()));
     for (const Value* result : node.results()) {
       lines_.push_back(result);
       const c10::IValue* attribute = AttributeValue(*result);
