@@ -75,10 +75,9 @@ const Value* SourceOf(const Value& value) {
     }
     return computed.size() == 1 ? computed[0] : nullptr;
   }
-  const bool hands_on = node.Has(Trait::kViewOrQuery) ||
-                        node.Has(Trait::kConverts) ||
-                        node.Has(Trait::kDropout) || IsRounding(node) ||
-                        IsDequantize(node) || node.op() == "aten.index";
+  const bool hands_on =
+      node.Has(Trait::kViewOrQuery) || node.Has(Trait::kConverts) ||
+      node.Has(Trait::kDropout) || IsRounding(node) || IsDequantize(node);
   return hands_on ? node.arg(0).value() : nullptr;
 }
 
