@@ -25,6 +25,7 @@ from tools.models import command, files
 _TEXT = "The history of the printing press begins"
 _NEW_TOKENS = 64
 _LONG, _SHORT = 2048, 128  # Caches.
+_IN_SHORT_CACHE = f"float32, cache of {_SHORT}"
 _PROMPT = 128
 _POSITION = 16
 _REPEATS = 20
@@ -43,7 +44,7 @@ def _contenders(options: argparse.Namespace) -> dict[str, pathlib.Path]:
     floats = _exported(options, "float32", _LONG)
     paths = {
         "float32": floats,
-        f"float32, cache of {_SHORT}": _exported(options, "float32", _SHORT),
+        _IN_SHORT_CACHE: _exported(options, "float32", _SHORT),
         "bfloat16": _exported(options, "bfloat16", _LONG),
     }
     for weights in ("int8", "int4"):
@@ -93,7 +94,7 @@ def _print_times(options: argparse.Namespace, paths: dict[str, pathlib.Path]) ->
         long = _write_calls(pathlib.Path(scratch, "long"), [range(_PROMPT)] * 3 + token)
         for turn in range(options.rounds):
             for name in list(paths)[:: -1 if turn % 2 else 1]:
-                fits = str(_SHORT) not in name
+                fits = name != _IN_SHORT_CACHE
                 flags = ("--profile", "--runs", "5") if turn == 0 else ()
                 report = _bench(options, paths[name], long if fits else short, *flags)
                 tokens[name].append(statistics.median(report["calls_ms"][-_REPEATS:]))
@@ -105,6 +106,9 @@ def _print_times(options: argparse.Namespace, paths: dict[str, pathlib.Path]) ->
     for name in paths:
         prompt = f"{statistics.median(prompts[name]):.1f}" if prompts[name] else "–"
         print(f"| {name} | {prompt} | {statistics.median(tokens[name]):.2f} | {shares[name]:.1%} |")
+    pairs = zip(tokens["float32"], tokens[_IN_SHORT_CACHE], strict=True)
+    ratio = statistics.median(in_long / in_short for in_long, in_short in pairs)
+    print(f"\nA token in a cache of {_LONG} takes {ratio:.2f} times as long as in one of {_SHORT}.")
 
 
 def main() -> int:
@@ -112,7 +116,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--folder", type=pathlib.Path, default=files.default_folder())
     parser.add_argument("--binaries", type=pathlib.Path, help="a copy of bazel-bin to use")
     options = parser.parse_args()
