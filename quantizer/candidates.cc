@@ -56,10 +56,7 @@ bool SharesWeight(const Candidate& a, const Candidate& b) {
     return layer.is(Role::Kind::kMatrixProduct) ? layer.weights[0].t()
                                                 : layer.weights[0];
   };
-  if (a.weights[0].numel() != b.weights[0].numel() ||
-      (a.weights[0].data_ptr() != b.weights[0].data_ptr() && !a.is_table &&
-       !b.is_table) ||
-      (a.role.kind != b.role.kind && !(a.can_group() && b.can_group()))) {
+  if (a.role.kind != b.role.kind && !(a.can_group() && b.can_group())) {
     return false;
   }
   const at::Tensor first = by_output(a);
@@ -72,13 +69,28 @@ bool SharesWeight(const Candidate& a, const Candidate& b) {
 
 void FindSharers(std::vector<Candidate>& layers) {
   std::vector<std::vector<size_t>> sets;
+  // The sets to look in: by their weight's address, and those with a table.
+  absl::flat_hash_map<const void*, std::vector<size_t>> by_address;
+  std::vector<size_t> with_table;
   for (size_t i = 0; i < layers.size(); ++i) {
-    layers[i].sharers = {i};
-    if (layers[i].weights.size() != 1 || !layers[i].obstacle.empty()) continue;
-    auto set = absl::c_find_if(sets, [&](const std::vector<size_t>& members) {
-      return SharesWeight(layers[members.front()], layers[i]);
+    Candidate& layer = layers[i];
+    layer.sharers = {i};
+    if (layer.weights.size() != 1 || !layer.obstacle.empty()) continue;
+    std::vector<size_t>& here = by_address[layer.weights[0].data_ptr()];
+    std::vector<size_t> tried(layer.is_table ? sets.size() : 0);
+    absl::c_iota(tried, 0);
+    tried.insert(tried.end(), here.begin(), here.end());
+    tried.insert(tried.end(), with_table.begin(), with_table.end());
+    const auto same = absl::c_find_if(tried, [&](size_t set) {
+      return SharesWeight(layers[sets[set].front()], layer);
     });
-    (set == sets.end() ? sets.emplace_back() : *set).push_back(i);
+    const size_t set = same == tried.end() ? sets.size() : *same;
+    if (set == sets.size()) {
+      sets.emplace_back();
+      here.push_back(set);
+    }
+    if (layer.is_table) with_table.push_back(set);
+    sets[set].push_back(i);
   }
   for (const std::vector<size_t>& set : sets) {
     const bool tied = set.size() > 1 && absl::c_any_of(set, [&](size_t i) {

@@ -146,6 +146,26 @@ TEST(Groups, KeepAnOutlierToItsOwnBlock) {
       Sqnr(model, "defaults { precision: DYNAMIC_INT8 }") + 8);
 }
 
+TEST(Groups, LeaveARecurrentLayerEightBits) {
+  const Model model = Build(R"(graph(%x: f32[64,16]) {
+    %u: f32[16,16] = get_attr "cell.weight_ih"
+    %v: f32[16,16] = get_attr "cell.weight_hh"
+    %w: f32[8,16] = get_attr "fc.weight"
+    %h: f32[64,16] = aten.rnn_tanh_cell(%x, %x, %u, %v) @"cell"
+    %y: f32[64,8] = aten.linear(%x, %w) @"fc"
+    return %h, %y
+  })");
+  ASSERT_OK_AND_ASSIGN(
+      const QuantizedModel result,
+      Quantized(model, "defaults { precision: GROUPED weights { bits: 4 } }"));
+  EXPECT_EQ(result.layers[0].precision, Settings::DYNAMIC_INT8);
+  ASSERT_OK_AND_ASSIGN(
+      const OutputError error,
+      MeasureOutputError(model, result.model, test::RandomInputs(model, 1)));
+  EXPECT_GT(error.outputs[0].sqnr_db, 30);
+  EXPECT_LT(error.outputs[1].sqnr_db, 30);
+}
+
 TEST(Tables, AreStoredOnceIfTiedAndKeepEightBits) {
   for (const char* head : {kHead, R"(%t: f32[48,100] = aten.t(%table)
                   %y: f32[32,100] = aten.matmul(%h, %t) @"head")"}) {

@@ -123,6 +123,13 @@ void FitPrecision(const Candidate& layer, const Recipe& recipe,
   } else if (layer.is_table) {
     selection.settings.set_precision(Settings::GROUPED);
   } else if (layer.is(Role::Kind::kRecurrent)) {
+    // Four bits would save nothing here, and lose much without groups.
+    if (asked == Settings::GROUPED &&
+        selection.settings.weights().bits() == 4) {
+      Settings wide;
+      wide.mutable_weights()->set_bits(8);
+      selection.Choose(wide);
+    }
     selection.settings.set_precision(Settings::DYNAMIC_INT8);
   } else if (asked == Settings::GROUPED && !layer.can_group()) {
     selection.KeepFloat("only linear layers and embeddings have groups");

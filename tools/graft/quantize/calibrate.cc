@@ -9,6 +9,7 @@
 #include "graft/quantizer/statistics.h"
 #include "graft/tools/graft/command.h"
 #include "graft/tools/graft/common/switched.h"
+#include "graft/tools/graft/quantize/progress_log.h"
 #include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/terminal.h"
 #include "graft/workflows/quantize.h"
@@ -34,7 +35,7 @@ class CalibrateCommand : public Command {
   absl::Status Run(Output output) override {
     ABSL_ASSIGN_OR_RETURN(QuantizeJob job, subject_.Load());
     ProgressBar bar;
-    job.progress = bar.AsProgress();
+    job.progress = WithLog(bar.AsProgress(), /*every_stage=*/false);
     const absl::StatusOr<CalibrateReport> report =
         CalibrateModel(subject_.model(), job);
     bar.Wipe();

@@ -135,6 +135,10 @@ absl::Status Summarize(const QuantizeReport& report, Output output) {
   }
   ReportLayers(report.quantized, output);
   output.json["widened"] = report.widened;
+  if (!report.widened.empty()) {
+    absl::StrAppend(&output.text, "Widened, to keep the output accurate: ",
+                    Printable(absl::StrJoin(report.widened, ", ")), "\n");
+  }
   output.json["output_sqnr_db"] = nullptr;
   output.json["not_measured"] = report.not_measured;
   if (!report.not_measured.empty()) {
