@@ -87,8 +87,7 @@ class Search {
  private:
   absl::StatusOr<Widths> Choose() {
     ABSL_ASSIGN_OR_RETURN(
-        const Widths wide,
-        to_float_.Run(Widths(narrowest_.size(), Width::kInt8)));
+        Widths wide, to_float_.Run(Widths(narrowest_.size(), Width::kInt8)));
     ABSL_ASSIGN_OR_RETURN(const Score score, trials_.Measure(wide));
     if (score.margin < 0) return wide;
     Widths rest = wide;

@@ -12,6 +12,9 @@ namespace {
 
 // A layer with this many times the median noise reads a bad tensor.
 constexpr double kBadNoise = 10;
+// A layer that returns to int4 saves little, and its trial takes as long as
+// any.
+constexpr size_t kMostReturnsToInt4 = 16;
 
 // A choice that was made for passing on some data does a little worse on other
 // data. So the search tries for two standard errors more, within bounds.
@@ -143,7 +146,9 @@ absl::StatusOr<Widths> Stage::ShortestPrefix(const Widths& base) {
 absl::Status Stage::GiveBack(const Widths& base, Widths& widths) {
   std::vector<size_t> widened(order_.rbegin(), order_.rend());
   std::erase_if(widened, [&](size_t i) { return widths[i] == base[i]; });
-  widened.resize(std::min(widened.size(), trials_.affordable_scores()));
+  widened.resize(std::min(
+      {widened.size(), trials_.affordable_scores(),
+       from_ == Width::kNarrow ? kMostReturnsToInt4 : widened.size()}));
   for (size_t i = 0; i < widened.size(); ++i) {
     trials_.Report("giving layers back", i, widened.size());
     widths[widened[i]] = from_;
