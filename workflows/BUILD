@@ -136,6 +136,7 @@ graft_cc_test(
         ":optimize",
         ":quantize",
         ":rewrite",
+        "//ir:status",
         "//ir:text",
         "//model:dispatcher_schemas",
         "//model/io:testing",
