@@ -91,10 +91,8 @@ TEST(Budget, HoldsOnFreshData) {
         MeasureMetric(model, report.quantized.model, RandomInputs(model, 16, 1),
                       budget.metric));
     EXPECT_GE(budget.Margin(report.error->metric->reached), 0);
-    // A share of 256 checked rows is known only to a point or so.
-    const double sampling =
-        budget.metric.kind == kTop1 ? report.error->metric->standard_error : 0;
-    EXPECT_GE(budget.Margin(fresh.metric->reached), -sampling);
+    EXPECT_GE(budget.Margin(fresh.metric->reached), 0)
+        << report.search->summary << ::testing::PrintToString(Bits(report));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "graft/quantizer/search/stage.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "absl/algorithm/container.h"
@@ -24,6 +25,12 @@ double Headroom(const Budget& budget, const Score& score) {
   if (kind == kSqnr) return std::clamp(2 * score.standard_error, 1.0, 2.0);
   const double allowed =
       kind == kTop1 || kind == kCosine ? 1 - budget.limit : budget.limit;
+  if (kind == kTop1 && score.error.metric && score.error.metric->rows > 0) {
+    // The error of a share that is just at the budget. The sample's own is
+    // smallest when it has been lucky.
+    const auto rows = static_cast<double>(score.error.metric->rows);
+    return std::min(2 * std::sqrt(allowed * budget.limit / rows), allowed);
+  }
   return std::clamp(2 * score.standard_error, 0.1 * allowed, 0.4 * allowed);
 }
 
