@@ -142,7 +142,8 @@ def _rows(name: str, model: nn.Module, options: argparse.Namespace) -> Iterator[
     if options.only != "graft":
         if name == "smollm":
             yield from (_llama_row(model, bits) for bits in (8, 4))
-        yield _onnx_row(SUBJECTS[name], model, folder)
+        elif name != "whisper":  # PyTorch's tracing exporter cannot write it as ONNX.
+            yield _onnx_row(SUBJECTS[name], model, folder)
 
 
 @torch.no_grad()
