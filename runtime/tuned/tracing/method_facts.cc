@@ -97,15 +97,16 @@ void MethodFacts::FindConstants(const Model& model, const Effects& effects) {
       const Attribute& attribute = node->attribute();
       const c10::IValue& content = *AttributeValue(*node->result());
       values_[node->result()->id()].attribute = &content;
+      const bool is_written = absl::c_any_of(
+          StoragesOf(*node),
+          [&](const void* storage) { return written.contains(storage); });
       // The model's owner may edit a list or an object between calls.
-      constant = !written.contains(attribute.payload->storage()) &&
-                 (attribute.role == Attribute::Role::kConstant ||
-                  content.isTensor() || !content.isPtrType());
+      constant = !is_written && (attribute.role == Attribute::Role::kConstant ||
+                                 content.isTensor() || !content.isPtrType());
       if (constant) {
         versions_.emplace_back(content, VersionOf(content));
       } else {
-        variables_.push_back(
-            {node->result(), written.contains(attribute.payload->storage())});
+        variables_.push_back({node->result(), is_written});
       }
     } else {
       constant = !node->results().empty() && IsFunction(*node) &&

@@ -40,6 +40,18 @@ bool HasWriter(const Value* value) {
 
 }  // namespace
 
+std::vector<const void*> StoragesOf(const Node& attribute) {
+  std::vector<const void*> storages = {
+      attribute.attribute().payload->storage()};
+  const c10::IValue* content = AttributeValue(*attribute.result());
+  if (content == nullptr || content->isTensor()) return storages;
+  content->visit([&](const c10::IValue& part) {
+    if (part.isTensor()) storages.push_back(MakePayload(part)->storage());
+    return false;
+  });
+  return storages;
+}
+
 void AddWrittenStorages(const Graph& graph, const Effects& effects,
                         absl::flat_hash_set<const void*>& storages) {
   const std::vector<Node*> nodes = graph.AllNodes();
@@ -53,7 +65,7 @@ void AddWrittenStorages(const Graph& graph, const Effects& effects,
     }
     if (has_barrier ||
         absl::c_any_of(effects.Aliases(*node->result()), HasWriter)) {
-      storages.insert(node->attribute().payload->storage());
+      for (const void* storage : StoragesOf(*node)) storages.insert(storage);
     }
   }
 }
