@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -10,11 +11,13 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/numbers.h"
 #include "graft/ir/status.h"
 #include "graft/model/constants.h"
 #include "graft/model/exceptions.h"
+#include "graft/numeric_suite/observers.h"
 #include "graft/quant_patterns/markers.h"
 #include "graft/quantizer/calibration_call.h"
 #include "graft/quantizer/candidates.h"
@@ -126,6 +129,33 @@ absl::StatusOr<Statistics> BlankStatistics(const Model& prepared) {
     statistics.set_weight_norm(norm);
     return statistics;
   });
+}
+
+absl::StatusOr<Statistics> CompleteStatistics(const Model& prepared,
+                                              const PatternTable& patterns,
+                                              Statistics stored) {
+  ABSL_ASSIGN_OR_RETURN(const Graph* observed, prepared.FindMethod(""));
+  const std::vector<const Node*> observers = Observers(*observed);
+  if (std::ssize(observers) <= stored.tensors_size()) return stored;
+  Graph graph = observed->Clone();
+  RemoveObservers(graph);
+  const quantizer::Candidates found =
+      quantizer::FindCandidates(graph, patterns);
+  absl::flat_hash_set<absl::string_view> half_inputs;
+  for (const quantizer::Candidate& layer : found.layers) {
+    if (layer.is_half() && !layer.inputs.empty()) {
+      half_inputs.insert(found.sites[layer.inputs[0].site].name);
+    }
+  }
+  auto& tensors = *stored.mutable_tensors();
+  for (int i = 0; i < std::ssize(observers) && i <= tensors.size(); ++i) {
+    const std::string& name =
+        observers[i]->metadata().find(kObserverKey)->second;
+    if (!half_inputs.contains(name)) continue;
+    tensors.Add()->set_name(name);
+    std::rotate(tensors.begin() + i, tensors.end() - 1, tensors.end());
+  }
+  return stored;
 }
 
 absl::StatusOr<Statistics> Calibrate(const Model& prepared, const Dataset& data,

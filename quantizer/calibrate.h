@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "graft/model/dataset.h"
 #include "graft/model/model.h"
+#include "graft/quant_patterns/pattern_table.h"
 #include "graft/quantizer/statistics.h"
 
 namespace graft {
@@ -25,6 +26,12 @@ absl::StatusOr<Statistics> Calibrate(const Model& prepared, const Dataset& data,
 
 // The statistics of no calls, which only say what model they are of.
 absl::StatusOr<Statistics> BlankStatistics(const Model& prepared);
+
+// Stored statistics may have no entries for the inputs of 16-bit layers. This
+// adds empty ones, with which those layers stay as they are. It checks nothing.
+absl::StatusOr<Statistics> CompleteStatistics(const Model& prepared,
+                                              const PatternTable& patterns,
+                                              Statistics stored);
 
 }  // namespace graft
 

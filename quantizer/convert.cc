@@ -409,6 +409,9 @@ absl::StatusOr<Converter> Converter::Create(const Model& prepared,
                                             const PatternTable& patterns) {
   ABSL_RETURN_IF_ERROR(prepared.FindMethod("").status());
   if (statistics.calls() > 0 || !statistics.tensors().empty()) {
+    ABSL_ASSIGN_OR_RETURN(
+        statistics,
+        CompleteStatistics(prepared, patterns, std::move(statistics)));
     ABSL_RETURN_IF_ERROR(CheckStatistics(statistics));
     ABSL_ASSIGN_OR_RETURN(const Statistics blank, BlankStatistics(prepared));
     ABSL_RETURN_IF_ERROR(CheckSameModel(blank, statistics));

@@ -418,5 +418,33 @@ TEST(HalfModels, QuantizeAndKeepTheTypeOfTheirOutputs) {
               HasSubstr("mix: its weight has 16 bits already"));
 }
 
+TEST(HalfModels, TakeStoredStatisticsThatLeaveOutTheirLayers) {
+  const Model model = Build(R"(graph(%x: f32[64,8]) {
+    %u: f32[16,8] = get_attr "wide.weight"
+    %v: f32[8,16] = get_attr "narrow.weight"
+    %w: bf16[8,16] = aten.to.dtype(%v, bf16)
+    %h: f32[64,16] = aten.linear(%x, %u) @"wide"
+    %n: bf16[64,16] = aten.to.dtype(%h, bf16)
+    %y: bf16[64,8] = aten.linear(%n, %w) @"narrow"
+    return %y
+  })");
+  ASSERT_OK_AND_ASSIGN(const Model prepared, Prepare(model));
+  ASSERT_OK_AND_ASSIGN(Statistics stored,
+                       Calibrate(prepared, test::RandomInputs(model, 4)));
+  ASSERT_EQ(stored.tensors_size(), 2);
+  stored.mutable_tensors()->RemoveLast();
+  ASSERT_OK_AND_ASSIGN(Converter converter,
+                       Converter::Create(prepared, stored));
+  for (const char* recipe : {"version: 1", "version: 2"}) {
+    ASSERT_OK_AND_ASSIGN(const QuantizedModel result,
+                         converter.Convert(ParseRecipe(recipe).value()));
+    EXPECT_THAT(result.quantized(), ElementsAre("wide"));
+    EXPECT_THAT(result.kept_float(), ElementsAre("narrow"));
+  }
+  stored.clear_tensors();
+  EXPECT_THAT(Converter::Create(prepared, stored).status().message(),
+              HasSubstr("other layers"));
+}
+
 }  // namespace
 }  // namespace graft

@@ -71,7 +71,9 @@ absl::StatusOr<Statistics> GatherStatistics(const Model& prepared,
   if (!job.statistics.empty()) {
     ABSL_ASSIGN_OR_RETURN(total, BlankStatistics(prepared));
   }
-  for (const auto& [shard, name] : job.statistics) {
+  for (const auto& [stored, name] : job.statistics) {
+    ABSL_ASSIGN_OR_RETURN(const Statistics shard,
+                          CompleteStatistics(prepared, *job.patterns, stored));
     ABSL_RETURN_IF_ERROR(About(name, MergeStatistics(shard, total)));
   }
   if (data.calibration && NeedsStatistics(job.recipe.value)) {
