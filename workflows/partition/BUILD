@@ -6,6 +6,7 @@ graft_cc_library(
     hdrs = ["groups.h"],
     implementation_deps = [
         "//ir:status",
+        "//ops:groups",
         "//ops:quantization",
     ],
     visibility = ["//visibility:public"],

@@ -1,13 +1,16 @@
 #include "graft/workflows/partition/groups.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "graft/ir/effects.h"
 #include "graft/ir/status.h"
+#include "graft/ops/groups.h"
 #include "graft/ops/quantization.h"
 #include "graft/quant_patterns/fused_groups.h"
 
@@ -63,6 +66,42 @@ void AddQuantizedGroups(const Graph& graph, absl::Span<const FusedGroup> chains,
     }
     if (group.size() > 1) groups.push_back(std::move(group));
   }
+}
+
+// The calls that spell a grouped weight or a rounding in blocks, if `last` ends
+// one.
+Group SpellingThatEndsIn(const Node& last) {
+  const std::optional<BlockRounding> rounding = AsBlockRounding(last);
+  if (!rounding && !AsGroupedMatrix(last)) return {};
+  Group calls = {&last};
+  for (size_t i = 0; i < calls.size(); ++i) {
+    for (const Value* operand : calls[i]->operands()) {
+      const Node* maker = operand->node();
+      if ((!rounding || operand != rounding->input) &&
+          maker->kind() == NodeKind::kCallFunction &&
+          !absl::c_linear_search(calls, maker)) {
+        calls.push_back(maker);
+      }
+    }
+  }
+  return calls;
+}
+
+// Each such spelling joins its readers. Returns, for each of its calls, the
+// dequantize that says whether a back end has the encoding.
+absl::flat_hash_map<const Node*, const Node*> AddSpelledGroups(
+    const Graph& graph, std::vector<Group>& groups) {
+  absl::flat_hash_map<const Node*, const Node*> dequantizes;
+  for (const Node* last : graph.AllNodes()) {
+    Group group = SpellingThatEndsIn(*last);
+    const auto dequantize = absl::c_find_if(
+        group, [](const Node* node) { return IsDequantize(*node); });
+    if (dequantize == group.end()) continue;
+    for (const Node* call : group) dequantizes[call] = *dequantize;
+    for (const Use& use : last->result()->uses()) group.push_back(use.user);
+    groups.push_back(std::move(group));
+  }
+  return dequantizes;
 }
 
 bool MayEnterArchive(const Type& type) {
@@ -137,12 +176,16 @@ PartitionOptions OptionsForBackend(const Graph& graph, Support supports,
     options.groups.emplace_back(chain.nodes.begin(), chain.nodes.end());
   }
   if (quantized) AddQuantizedGroups(graph, chains, options.groups);
+  auto dequantizes = AddSpelledGroups(graph, options.groups);
   AddGroupsOfOtherValues(graph, options.groups);
 
   options.supports = [supports = std::move(supports),
                       in_table = std::move(in_table),
+                      dequantizes = std::move(dequantizes),
                       converts = table != nullptr &&
-                                 table->HasWeightedRole()](const Node& call) {
+                                 table->HasWeightedRole()](const Node& node) {
+    const auto spelled = dequantizes.find(&node);
+    const Node& call = spelled == dequantizes.end() ? node : *spelled->second;
     return in_table.contains(&call) || (converts && IsConversion(call)) ||
            (supports && supports(call));
   };

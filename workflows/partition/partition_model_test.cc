@@ -85,8 +85,10 @@ TEST(PartitionModel, QuantizedLayersKeepTheirConversions) {
   ASSERT_OK_AND_ASSIGN(const Model model,
                        LoadModel("examples/digits/model.pt2"));
   const Values& inputs = *model.sample_inputs();
+  Recipe plain;
+  plain.set_version(1);  // Whose defaults give every layer one static range.
   ASSERT_OK_AND_ASSIGN(const QuantizedModel int8,
-                       Quantize(model, Dataset::FromMemory({inputs})));
+                       Quantize(model, Dataset::FromMemory({inputs}), plain));
   EXPECT_THAT(Cut(int8.model, {"aten.conv2d"}).regions, testing::IsEmpty());
 
   // The pooling is left out, and so is what it reads and writes through.
@@ -100,6 +102,29 @@ TEST(PartitionModel, QuantizedLayersKeepTheirConversions) {
     EXPECT_TRUE(IsDequantize(*input->sole_user()));
   }
   ExpectSameFromFiles(int8.model, std::move(parts), inputs, inputs);
+}
+
+TEST(PartitionModel, AGroupedLayerTakesItsWeightAndItsRoundingAlong) {
+  ASSERT_OK_AND_ASSIGN(const Model model,
+                       LoadModel("examples/digits/model.pt2"));
+  const Values& inputs = *model.sample_inputs();
+  for (const auto& [bits, group_size] : {std::pair(4, 32), {4, 7}, {8, 12}}) {
+    Recipe recipe;
+    recipe.mutable_defaults()->set_precision(proto::Settings::GROUPED);
+    recipe.mutable_defaults()->mutable_weights()->set_bits(bits);
+    recipe.mutable_defaults()->mutable_weights()->set_group_size(group_size);
+    ASSERT_OK_AND_ASSIGN(
+        const QuantizedModel grouped,
+        Quantize(model, Dataset::FromMemory({inputs}), recipe));
+    EXPECT_THAT(Cut(grouped.model, {"aten.linear"}).regions,
+                testing::IsEmpty());
+
+    PartitionedModel parts = Cut(grouped.model, {}, &PatternTable::Default());
+    ASSERT_EQ(parts.regions.size(), 2);
+    EXPECT_EQ(parts.regions[1].model.graph().inputs().size(), 1);
+    EXPECT_EQ(parts.left_out.size(), 2);  // The pooling, and its flatten.
+    ExpectSameFromFiles(grouped.model, std::move(parts), inputs, inputs);
+  }
 }
 
 TEST(PartitionModel, SavedRegionsKeepLayoutsAndDynamicSizes) {
