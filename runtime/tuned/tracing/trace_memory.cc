@@ -54,8 +54,7 @@ TraceMemory::TraceMemory(const MethodFacts& facts, bool raises)
       absl::StrAppend(&spelling, " ", of(*node).kind);
     }
     OfNode& first = of(*composite.nodes.front());
-    first.composites.push_back(
-        {std::move(composite), kind_of(std::move(spelling))});
+    first.composites.push_back({std::move(composite), kind_of(spelling)});
   }
 }
 
