@@ -17,11 +17,19 @@ cc_library(
 
 graft_cc_library(
     name = "parallel",
-    srcs = ["parallel.cc"],
-    hdrs = ["parallel.h"],
-    copts = ["-fopenmp"],
+    srcs = [
+        "parallel.cc",
+        "team.cc",
+    ],
+    hdrs = [
+        "parallel.h",
+        "team.h",
+    ],
     linkstatic = True,
-    deps = ["//third_party:openmp"],
+    deps = [
+        "//third_party:highway",
+        "//third_party:openmp",
+    ],
 )
 
 graft_cc_library(
@@ -129,15 +137,18 @@ graft_cc_test(
         "dot_products_test.cc",
         "kernel_test.h",
         "products_test.cc",
+        "team_test.cc",
         "transformer_test.cc",
     ],
     linkopts = ["-pthread"],
     deps = [
         ":dot_products",
         ":kernels",
+        ":parallel",
         ":simd_targets",
         ":vectors",
         "//third_party:highway",
         "//third_party:libtorch",
+        "//third_party:openmp",
     ],
 )

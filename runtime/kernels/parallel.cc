@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "graft/runtime/kernels/team.h"
 
 namespace graft::kernels {
 namespace {
@@ -35,17 +36,16 @@ void Share(int64_t tasks, Run run) {
   for (int64_t i = 0; i < count; ++i) {
     shares[i] = {parts[i].begin, parts[i].end};
   }
-#pragma omp parallel firstprivate(count)
-  {
+  OnTeam([&shares, count, run](int thread) {
     int64_t last = -1;
     for (int64_t turn = 0; turn < count; ++turn) {
-      Tasks& share = shares[(omp_get_thread_num() + turn) % count];
+      Tasks& share = shares[(thread + turn) % count];
       const std::atomic_ref<int64_t> next(share.next);
       for (int64_t task = next++; task < share.end; task = next++) {
         run(task, std::exchange(last, task));
       }
     }
-  }
+  });
 }
 
 // How many threads a region gets that asks for `threads`. More settings limit
@@ -57,14 +57,17 @@ int TeamFor(int threads) {
                                omp_get_max_active_levels()};
   if (std::exchange(tried, settings) == settings) return given;
   int size = 1;
-#pragma omp parallel num_threads(threads)
-  if (omp_get_thread_num() == 0) size = omp_get_num_threads();
+  OpenRegion(
+      [&](int thread) {
+        if (thread == 0) size = omp_get_num_threads();
+      },
+      threads);
   return given = size;
 }
 
 }  // namespace
 
-int ThreadCount() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
+int ThreadCount() { return TeamSize(); }
 
 FullTeam::FullTeam(int most)
     : asked_for_(omp_get_max_threads()), dynamic_(omp_get_dynamic() != 0) {

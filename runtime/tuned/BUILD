@@ -38,6 +38,7 @@ graft_cc_library(
         "//model:exceptions",
         "//model:value_copier",
         "//runtime:node_call",
+        "//runtime/kernels:parallel",
         "//runtime/tuned/dataflow:passes",
         "//runtime/tuned/lowering:lower",
         "//runtime/tuned/lowering:precision",

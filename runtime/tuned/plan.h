@@ -75,6 +75,14 @@ struct PlanStep {
   double milliseconds = 0;
 };
 
+// A time during which one thread worked on a step.
+struct PlanSpan {
+  int step = 0;                   // Indexes Plan::steps.
+  int thread = 0;                 // 0 is the caller's.
+  double start_milliseconds = 0;  // From the start of the call.
+  double milliseconds = 0;
+};
+
 // Views, shape arithmetic and whatever else depends only on constants and
 // shapes cost nothing per call, and so have no step.
 struct Plan {
@@ -90,6 +98,10 @@ struct Plan {
   std::vector<PlanStep> steps = {};  // In the order in which they first ran.
   std::vector<PlanBuffer> buffers = {};
   size_t arena_bytes = 0;
+  // From Engine::Profile(): its last call. The caller's thread has each step
+  // whole. The others' work is seen in graft's own kernels, but not in those of
+  // LibTorch and oneDNN.
+  std::vector<PlanSpan> timeline = {};
 };
 
 }  // namespace graft

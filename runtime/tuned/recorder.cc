@@ -36,15 +36,28 @@ size_t Recorder::Add(const void* identity,
   return position->second;
 }
 
+void Recorder::BeginTimedCall() {
+  milliseconds_.emplace_back();
+  work_log_.Drain([](int, const kernels::WorkLog::Span&) {});
+  plan_.timeline.clear();
+  call_started_ = std::chrono::steady_clock::now();
+}
+
 void Recorder::Charge(size_t step) {
   if (milliseconds_.empty()) {
     ++plan_.steps[step].calls;
     return;
   }
-  const std::chrono::duration<double, std::milli> elapsed =
-      std::chrono::steady_clock::now() - started_;
+  const auto note = [&](int thread, const kernels::WorkLog::Span& span) {
+    using Milliseconds = std::chrono::duration<double, std::milli>;
+    plan_.timeline.push_back({static_cast<int>(step), thread,
+                              Milliseconds(span.start - call_started_).count(),
+                              Milliseconds(span.end - span.start).count()});
+  };
+  note(0, {started_, std::chrono::steady_clock::now()});
   milliseconds_.back().resize(plan_.steps.size());
-  milliseconds_.back()[step] += elapsed.count();
+  milliseconds_.back()[step] += plan_.timeline.back().milliseconds;
+  work_log_.Drain(note);
   StartClock();
 }
 

@@ -8,6 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "graft/runtime/kernels/team.h"
 #include "graft/runtime/tuned/lowering/program.h"
 #include "graft/runtime/tuned/plan.h"
 
@@ -26,7 +27,7 @@ class Recorder {
   void Charge(size_t step);
 
   // Whatever runs from here on is timed, and no longer counted.
-  void BeginTimedCall() { milliseconds_.emplace_back(); }
+  void BeginTimedCall();
 
   Plan Finish() &&;
 
@@ -35,7 +36,9 @@ class Recorder {
   absl::flat_hash_map<const void*, size_t> positions_;
   // Keeps their addresses from being reused.
   std::vector<std::shared_ptr<const Program>> programs_;
+  std::chrono::steady_clock::time_point call_started_;
   std::chrono::steady_clock::time_point started_;
+  kernels::WorkLog work_log_;
   std::vector<std::vector<double>> milliseconds_;  // By call, then by step.
 };
 

@@ -14,6 +14,7 @@ graft_cc_library(
     ],
     deps = [
         "//ir:status",
+        "//runtime/kernels:parallel",
         "//runtime/tuned:plan",
         "//runtime/tuned/dataflow:geometry",
         "//third_party:libtorch",

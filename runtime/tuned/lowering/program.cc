@@ -7,6 +7,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/container/inlined_vector.h"
 #include "graft/ir/status.h"
+#include "graft/runtime/kernels/team.h"
 
 namespace graft::tuned {
 namespace {
@@ -73,15 +74,28 @@ absl::StatusOr<std::vector<at::Tensor>> Program::Run(
     return output.data_ptr();
   };
   absl::InlinedVector<void*, 16> data;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    data.clear();
-    for (const Address& address : steps[i].operands) {
-      data.push_back(static_cast<char*>(start_of(buffers[address.buffer])) +
-                     address.bytes);
+  absl::Status status;
+  for (size_t next = 0; next < steps.size();) {
+    size_t end = next + 1;
+    while (!steps[next].opens_regions && end < steps.size() &&
+           !steps[end].opens_regions) {
+      ++end;
     }
-    data.push_back(&journal);
-    ABSL_RETURN_IF_ERROR(steps[i].function(data.data()));
-    after_step(i);
+    const auto run = [&] {
+      for (; next < end; ++next) {
+        data.clear();
+        for (const Address& address : steps[next].operands) {
+          data.push_back(static_cast<char*>(start_of(buffers[address.buffer])) +
+                         address.bytes);
+        }
+        data.push_back(&journal);
+        status = steps[next].function(data.data());
+        if (!status.ok()) return;
+        after_step(next);
+      }
+    };
+    end - next > 1 ? kernels::KeepTeamWaiting(run) : run();
+    ABSL_RETURN_IF_ERROR(status);
   }
   return outputs;
 }

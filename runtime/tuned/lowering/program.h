@@ -44,6 +44,7 @@ struct Program {
     PlanStep plan = {};
     absl::InlinedVector<Address, 4> operands = {};
     StepFunction function = {};
+    bool opens_regions = false;  // Of OpenMP, as LibTorch and oneDNN do.
   };
 
   using StepObserver = absl::FunctionRef<void(size_t step)>;

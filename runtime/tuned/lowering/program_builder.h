@@ -84,6 +84,8 @@ class ProgramBuilder {
   void Emit(PlanStep plan, absl::Span<const Place> inputs,
             absl::Span<const Place> outputs, StepFunction function,
             size_t scratch_bytes = 0);
+  // The last step runs LibTorch or oneDNN.
+  void MarkForeign() { program_.steps.back().opens_regions = true; }
   void EmitCopy(PlanStep plan, const Place& from, const Place& to);
   void EmitPointwise(PlanStep plan, absl::Span<const Place> inputs,
                      const Place& output, std::vector<Stage> stages);

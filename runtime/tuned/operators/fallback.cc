@@ -120,6 +120,7 @@ absl::Status AddSteps(const Fallback& fallback, Lowering& lowering) {
   }
   builder.Emit(DescribeFallback(*step.node, step.fallback.reason), step.inputs,
                step.outputs, step);
+  builder.MarkForeign();
   return absl::OkStatus();
 }
 

@@ -285,6 +285,7 @@ class LayerLowering {
           return absl::OkStatus();
         },
         scratch_bytes);
+    builder_.MarkForeign();
     return absl::OkStatus();
   }
 
