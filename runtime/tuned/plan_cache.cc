@@ -10,6 +10,7 @@
 #include "absl/algorithm/container.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
+#include "graft/runtime/tuned/dataflow/batch_tiles.h"
 #include "graft/runtime/tuned/dataflow/fusion.h"
 #include "graft/runtime/tuned/dataflow/narrowing.h"
 #include "graft/runtime/tuned/dataflow/updates.h"
@@ -20,6 +21,9 @@
 
 namespace graft::tuned {
 namespace {
+
+// What one tensor may take of a core's own cache.
+constexpr int64_t kCacheBytesPerThread = 512 << 10;
 
 Signature SignatureOf(const Boundary& boundary, PlanCache::Fetch fetch) {
   Signature signature;
@@ -166,6 +170,9 @@ absl::Status PlanCache::FillIn(const Node& start, Fetch fetch,
       UseBfloat16(trace.dataflow,
                   options_.precision == EnginePrecision::kBfloat16,
                   options_.winograd);
+    }
+    if (options_.fuse) {
+      TileBatches(trace.dataflow, kCacheBytesPerThread * stretch.threads);
     }
     const size_t declined_before = declined.size();
     std::optional<Program> program =

@@ -38,17 +38,20 @@ graft_cc_library(
 graft_cc_library(
     name = "passes",
     srcs = [
+        "batch_tiles.cc",
         "fusion.cc",
         "narrowing.cc",
         "updates.cc",
     ],
     hdrs = [
+        "batch_tiles.h",
         "fusion.h",
         "narrowing.h",
         "updates.h",
     ],
     deps = [
         ":dataflow",
+        "//runtime/kernels:parallel",
         "//third_party:libtorch",
     ],
 )

@@ -8,6 +8,25 @@
 
 namespace graft::tuned {
 
+std::vector<int> Operation::InputsAlong(const Geometry& result,
+                                        int64_t axis) const {
+  if (kernel() != nullptr) return kernel()->InputsAlong(*this, result, axis);
+  const auto* concat = As<Concat>();
+  if (As<Pointwise>() != nullptr || As<Copy>() != nullptr ||
+      (concat != nullptr && concat->axis != axis)) {
+    const AxisOrder all = RowMajor(std::ssize(inputs));
+    return {all.begin(), all.end()};
+  }
+  const auto* layer = As<Layer>();
+  if (layer == nullptr || axis >= layer->channel_axis(result.rank())) return {};
+  std::vector<int> along = {0};
+  if (layer->gate_input) along.push_back(*layer->gate_input);
+  for (const Stage& stage : stages) {
+    if (stage.has_input()) along.push_back(stage.input);
+  }
+  return along;
+}
+
 Operand Dataflow::AddComputed(at::ScalarType dtype, const Dims& sizes) {
   return Whole(
       Add({.dtype = dtype,

@@ -112,6 +112,9 @@ struct Layer {
   // If positive, the source is first rounded in blocks of this size; see
   // ops/groups.h.
   int64_t block_size = 0;
+  // If positive, it sees one tile of a batch of this size. All tiles take the
+  // algorithm of the whole, so that their size decides no rounding.
+  int64_t whole_batch = 0;
 };
 
 // Its stages, applied to input 0. Inputs have the sizes of the result.
@@ -156,8 +159,7 @@ class Kernel {
   // Adds its steps. A failure sends its node to LibTorch.
   virtual absl::Status Lower(Lowering& lowering) const = 0;
 
-  // The inputs that have `axis` of the result, if the operation can do without
-  // some indices along that; else none.
+  // See Operation::InputsAlong().
   virtual std::vector<int> InputsAlong(const Operation& /*operation*/,
                                        const Geometry& /*result*/,
                                        int64_t /*axis*/) const {
@@ -193,6 +195,9 @@ struct Operation {
            As<Concat>() != nullptr ||
            (kernel() != nullptr && kernel()->TakesIntegers());
   }
+  // The inputs that have `axis` of its `result`, if it can do without some
+  // indices along that; else none.
+  std::vector<int> InputsAlong(const Geometry& result, int64_t axis) const;
   int AddInput(Operand operand) {
     inputs.push_back(std::move(operand));
     return static_cast<int>(inputs.size()) - 1;

@@ -11,23 +11,6 @@
 namespace graft::tuned {
 namespace {
 
-// The inputs of `operation` that have its `axis`, if it can do without some
-// indices along that; else none.
-std::vector<int> InputsAlong(const Operation& operation, const Geometry& result,
-                             int64_t axis) {
-  const int count = static_cast<int>(operation.inputs.size());
-  if (operation.As<Pointwise>() != nullptr || operation.As<Copy>() != nullptr) {
-    const AxisOrder all = RowMajor(count);
-    return {all.begin(), all.end()};
-  }
-  if (const auto* layer = operation.As<Layer>()) {
-    if (layer->slides.empty() && axis + 1 < result.rank()) return {0};
-  } else if (const Kernel* kernel = operation.kernel()) {
-    return kernel->InputsAlong(operation, result, axis);
-  }
-  return {};
-}
-
 // The first index along `axis` of `array` that `readers` see, and the end.
 std::pair<int64_t, int64_t> IndicesRead(const Geometry& array, int64_t axis,
                                         absl::Span<Operand* const> readers) {
@@ -81,7 +64,7 @@ void SkipUnreadRows(Dataflow& dataflow) {
                  !reader->geometry.MayOverlap();
         });
     for (int64_t axis = 0; !is_read_whole && axis < result.rank(); ++axis) {
-      const std::vector<int> inputs = InputsAlong(*operation, result, axis);
+      const std::vector<int> inputs = operation->InputsAlong(result, axis);
       if (inputs.empty()) continue;
       const auto [first, end] = IndicesRead(result, axis, readers[output]);
       if (end <= first || end - first == result.sizes[axis] ||

@@ -204,9 +204,11 @@ std::shared_ptr<const Convolution> OwnKernel(const Layer& layer,
   };
   // On integers Winograd is exact, so there is no reason to do without it.
   const bool winograd = options.winograd || arithmetic == Arithmetic::kInt8;
+  kernels::Images whole = source;
+  whole.batch = std::max(source.batch, layer.whole_batch);
   if (!options.measure || !winograd ||
       !kernels::Supports(Algorithm::kWinograd2, filter, arithmetic)) {
-    return pack(kernels::ChooseAlgorithm(filter, source, arithmetic, winograd));
+    return pack(kernels::ChooseAlgorithm(filter, whole, arithmetic, winograd));
   }
   std::shared_ptr<const Convolution> best;
   auto shortest = std::chrono::nanoseconds::max();

@@ -25,6 +25,13 @@ struct Pooling final : Kernel {
   explicit Pooling(int64_t axes) : axes(axes) {}
 
   absl::Status Lower(Lowering& lowering) const override;
+  std::vector<int> InputsAlong(const Operation& /*operation*/,
+                               const Geometry& result,
+                               int64_t axis) const override {
+    // A mean may leave out the axes that it pools.
+    const bool is_batch = axis == 0 && result.rank() == axes + 2;
+    return is_batch ? std::vector{0} : std::vector<int>();
+  }
   bool TakesIntegers() const override { return true; }
   bool OnlyPicks() const override { return windows.maximum; }
 

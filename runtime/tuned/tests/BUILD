@@ -58,6 +58,7 @@ graft_cc_test(
         "operators_test.cc",
         "precision_test.cc",
         "random_graph_test.cc",
+        "scheduling_test.cc",
         "sequences_test.cc",
         "sweep_test.cc",
         "threads_test.cc",
