@@ -21,6 +21,13 @@ const void* MemoryOf(const c10::IValue& leaf) {
 
 }  // namespace
 
+c10::Storage CopyStorage(const c10::Storage& storage) {
+  const size_t size = storage.nbytes();
+  const at::Tensor bytes = at::empty({static_cast<int64_t>(size)}, c10::kByte);
+  if (size > 0) std::memcpy(bytes.data_ptr(), storage.data(), size);
+  return bytes.storage();
+}
+
 void ValueCopier::MarkAllOf(const c10::IValue& value) {
   value.visit([this](const c10::IValue& part) {
     if (IsLeaf(part)) marked_.insert(MemoryOf(part));
@@ -50,15 +57,10 @@ c10::IValue ValueCopier::CopyLeaf(const c10::IValue& leaf) {
       tensor.is_conj() || tensor.is_neg()) {
     return tensor.detach().clone();
   }
-  at::Tensor& bytes = storages_[MemoryOf(leaf)];
-  if (!bytes.defined()) {
-    const size_t size = tensor.storage().nbytes();
-    bytes = at::empty({static_cast<int64_t>(size)}, c10::kByte);
-    if (size > 0) std::memcpy(bytes.data_ptr(), tensor.storage().data(), size);
-  }
+  c10::Storage& storage = storages_[MemoryOf(leaf)];
+  if (!storage) storage = copy_storage_(tensor.storage());
   return at::empty({0}, tensor.options())
-      .set_(bytes.storage(), tensor.storage_offset(), tensor.sizes(),
-            tensor.strides())
+      .set_(storage, tensor.storage_offset(), tensor.sizes(), tensor.strides())
       .set_requires_grad(tensor.requires_grad());
 }
 

@@ -28,6 +28,8 @@ graft_cc_library(
         "recorder.cc",
         "recorder.h",
         "session.cc",
+        "zero_pages.cc",
+        "zero_pages.h",
     ],
     hdrs = [
         "engine.h",
@@ -40,6 +42,7 @@ graft_cc_library(
         "//runtime:node_call",
         "//runtime/kernels:parallel",
         "//runtime/tuned/dataflow:passes",
+        "//runtime/tuned/lowering:file_pages",
         "//runtime/tuned/lowering:lower",
         "//runtime/tuned/lowering:precision",
         "//runtime/tuned/lowering:program",

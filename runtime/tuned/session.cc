@@ -9,6 +9,7 @@
 #include "graft/model/exceptions.h"
 #include "graft/model/value_copier.h"
 #include "graft/runtime/tuned/engine_core.h"
+#include "graft/runtime/tuned/zero_pages.h"
 
 namespace graft {
 
@@ -22,13 +23,14 @@ class Session::Impl {
     for (const auto& variable : core_->variables()) {
       initial.push_back(*AttributeValue(*variable.value));
     }
-    ABSL_ASSIGN_OR_RETURN(state_, CopyOf(initial));
+    ABSL_ASSIGN_OR_RETURN(state_, CopyOf(initial, tuned::CopyWithoutZeroPages));
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Impl>> Copy() const {
     auto copy = std::make_unique<Impl>(core_);
-    ABSL_ASSIGN_OR_RETURN(copy->state_, CopyOf(state_));
+    ABSL_ASSIGN_OR_RETURN(copy->state_,
+                          CopyOf(state_, tuned::CopyWithoutZeroPages));
     return copy;
   }
 
@@ -36,7 +38,7 @@ class Session::Impl {
   absl::StatusOr<Values> Run(Values inputs, tuned::Recorder* recorder) {
     std::optional<Values> before;
     if (!core_->writes_only_elements()) {
-      ABSL_ASSIGN_OR_RETURN(before, CopyOf(state_));
+      ABSL_ASSIGN_OR_RETURN(before, CopyOf(state_, CopyStorage));
     }
     absl::StatusOr<Values> outputs = core_->Run(
         std::move(inputs),
@@ -59,9 +61,10 @@ class Session::Impl {
 
  private:
   // It shares the tensors that no method writes.
-  absl::StatusOr<Values> CopyOf(const Values& state) const {
+  absl::StatusOr<Values> CopyOf(const Values& state,
+                                ValueCopier::StorageCopier copy_storage) const {
     return CatchExceptions([&]() -> absl::StatusOr<Values> {
-      ValueCopier copier;
+      ValueCopier copier(copy_storage);
       for (size_t i = 0; i < state.size(); ++i) {
         if (core_->variables()[i].written) copier.MarkAllOf(state[i]);
       }

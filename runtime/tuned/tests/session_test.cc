@@ -44,6 +44,30 @@ Values At(int64_t first, int64_t second) {
   return {Noise({2, 4}), at::tensor({first, second})};
 }
 
+TEST(StateTest, ASessionCopiesEveryPageThatIsNotZero) {
+  const Model model = MakeModel(R"(graph(%x: f32[1]) {
+    %cache: f32[1500001] = get_attr buffer "cache"
+    %r = aten.add_(%cache, %x)
+    %copy = aten.clone(%cache)
+    return %copy
+  })");
+  const Values nothing = {at::tensor({0.0F})};
+  ASSERT_OK_AND_ASSIGN(const Engine engine, Engine::Create(model));
+  at::Tensor cache;
+  for (const Node* node : model.FindMethod("").value()->AllNodes()) {
+    if (node->kind() != NodeKind::kGetAttr) continue;
+    cache = AttributeValue(*node->result())->toTensor().zero_();
+  }
+  for (const int64_t index : {1023, 1 << 20, 1500000}) cache[index] = 1;
+  ASSERT_OK_AND_ASSIGN(const Session first, Session::Create(engine));
+  ASSERT_OK_AND_ASSIGN(Session second, first.Copy());
+  EXPECT_TRUE(second.Run(nothing).value()[0].toTensor().equal(cache));
+  EXPECT_TRUE(second.Run({at::tensor({1.0F})})
+                  .value()[0]
+                  .toTensor()
+                  .equal(cache.add(1)));
+}
+
 TEST(StateTest, WritesAreStepsAndEarlierReadersSeeTheOldContent) {
   for (const char* body : {
            R"(%r = aten.index_copy_(%cache, 0, %at, %y)
