@@ -36,7 +36,7 @@ class Buffer {
 };
 
 // What a kernel may need at one time.
-enum class ScratchUse : uint8_t { kInterleaved, kInput, kSums, kTile };
+enum class ScratchUse : uint8_t { kBands, kInterleaved, kInput, kSums, kTile };
 
 // The calling thread's memory for `use`, valid until it next asks for it.
 Word* Scratch(ScratchUse use, int64_t words);

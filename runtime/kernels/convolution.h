@@ -6,6 +6,7 @@
 #include <memory>
 #include <string_view>
 
+#include "absl/types/span.h"
 #include "graft/runtime/kernels/operands.h"
 
 namespace graft::kernels {
@@ -59,6 +60,15 @@ std::string_view AlgorithmName(Algorithm algorithm);
 bool Supports(Algorithm algorithm, const Filter& filter,
               Arithmetic arithmetic = Arithmetic::kFloat);
 
+class Convolution;
+
+// A layer with the arguments of its Run().
+struct BoundLayer {
+  const Convolution* layer = nullptr;
+  Images input = {};
+  Epilogue epilogue = {};
+};
+
 // A convolution or linear layer with packed weights, for inputs of any size.
 //
 //   auto linear = Convolution::Create({.in_channels = 768, .out_channels = 64},
@@ -88,6 +98,12 @@ class Convolution {
   // bytes for any number of them, may be called from several threads at once,
   // and allocates only to grow each thread's scratch memory.
   virtual void Run(const Images& input, const Epilogue& epilogue) const = 0;
+
+  // Runs `layers`, which start with this one and have one input, if they are
+  // alike enough to share the work on that.
+  virtual bool RunWithOthers(absl::Span<const BoundLayer> /*layers*/) const {
+    return false;
+  }
 
   virtual Algorithm algorithm() const = 0;
   virtual size_t packed_bytes() const = 0;

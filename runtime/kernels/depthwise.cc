@@ -32,17 +32,16 @@ static_assert(kBlockChannels <= kMostFinishedColumns);
 
 std::optional<Staged> SlidingForm(const Filter& filter, Arithmetic arithmetic) {
   if (!CanSlide(filter)) return std::nullopt;
+  if (arithmetic == Arithmetic::kFloat) return Staged::kFloats;
   if (arithmetic == Arithmetic::kBfloat16) return Staged::kBfloat16Pairs;
-  if (arithmetic == Arithmetic::kInt8 && AvailableDotProducts().integers) {
-    return Staged::kByteQuads;
-  }
+  if (AvailableDotProducts().integers) return Staged::kByteQuads;
   return std::nullopt;
 }
 
-class DepthwiseConvolution final : public PackedConvolution {
+class DepthwiseConvolution final : public RowwiseConvolution {
  public:
   DepthwiseConvolution(const Filter& filter, const Weights& weights)
-      : PackedConvolution(filter, weights, Algorithm::kDepthwise),
+      : RowwiseConvolution(filter, weights, Algorithm::kDepthwise),
         taps_(filter.vertical.size * filter.horizontal.size),
         lanes_(VectorWidth()),
         sliding_form_(SlidingForm(filter, arithmetic_)) {
@@ -62,24 +61,36 @@ class DepthwiseConvolution final : public PackedConvolution {
 
   void Run(const Images& input, const Epilogue& epilogue) const override {
     const Call call = NewCall(input, epilogue);
-    if (sliding_form_ && IsChannelsLast(input, *sliding_form_)) {
-      return RunSliding(call);
-    }
-    const Partition blocks(filter_.groups,
-                           CeilDiv(filter_.groups, kBlockChannels),
-                           kWordsPerCacheLine);
+    if (Slides(input)) return RunSliding(call);
+    const Partition blocks = StagedBlocks();
     const Partition bands(call.height, CeilDiv(ThreadCount(), input.batch));
     ParallelFor(input.batch * bands.size() * blocks.size(), [&](int64_t task) {
       const int64_t band = task / blocks.size();
-      const Range channels = blocks[task % blocks.size()];
-      WithFinishRows(call.finishing, channels, [&](FinishRows finish) {
-        RunBand(call, band / bands.size(), bands[band % bands.size()], channels,
-                finish);
-      });
+      RunStaged(call, band / bands.size(), bands[band % bands.size()],
+                blocks[task % blocks.size()]);
     });
   }
 
+  void RunRows(const Images& input, const Epilogue& epilogue,
+               Range rows) const override {
+    const Call call = NewCall(input, epilogue);
+    if (Slides(input)) return SlideOver(call, 0, rows, {0, filter_.groups});
+    const Partition blocks = StagedBlocks();
+    for (int64_t i = 0; i < blocks.size(); ++i) {
+      RunStaged(call, 0, rows, blocks[i]);
+    }
+  }
+
  private:
+  bool Slides(const Images& input) const {
+    return sliding_form_ && IsChannelsLast(input, *sliding_form_);
+  }
+
+  Partition StagedBlocks() const {
+    return {filter_.groups, CeilDiv(filter_.groups, kBlockChannels),
+            kWordsPerCacheLine};
+  }
+
   // As [vector of channels][word of a column][column][lane], where a word has
   // as many rows as fit. `weight` is given an index into the unpacked ones.
   template <typename Factor, int64_t kPerWord = sizeof(Word) / sizeof(Factor),
@@ -106,19 +117,33 @@ class DepthwiseConvolution final : public PackedConvolution {
                               SizeOf(input.element) * filter_.vertical.stride;
     constexpr int64_t kBandBytes = 64 << 10;
     const int64_t threads = CeilDiv(ThreadCount(), input.batch);
+    // Threads divide a small image by its channels, as they did to make it.
+    const bool small =
+        input.height * input.width < threads * kLeastRowsPerThread;
     const Partition bands(
         call.height,
-        RoundUp(CeilDiv(call.height * row_bytes, kBandBytes), threads));
-    ParallelFor(input.batch * bands.size(), [&](int64_t task) {
-      SlideWindow({filter_,
-                   input,
-                   *sliding_form_,
-                   narrow_.data(),
-                   weight_sums_.data(),
-                   call.finishing,
-                   task / bands.size(),
-                   bands[task % bands.size()],
-                   {0, filter_.groups}});
+        small ? 1
+              : RoundUp(CeilDiv(call.height * row_bytes, kBandBytes), threads));
+    const Partition blocks(filter_.groups, small ? threads : 1, TileWidth());
+    ParallelFor(input.batch * bands.size() * blocks.size(), [&](int64_t task) {
+      const int64_t band = task / blocks.size();
+      SlideOver(call, band / bands.size(), bands[band % bands.size()],
+                blocks[task % blocks.size()]);
+    });
+  }
+
+  void SlideOver(const Call& call, int64_t image, Range rows,
+                 Range channels) const {
+    const Buffer& weights =
+        sliding_form_ == Staged::kFloats ? packed_ : narrow_;
+    SlideWindow({filter_, call.input, *sliding_form_, weights.data(),
+                 weight_sums_.data(), call.finishing, image, rows, channels});
+  }
+
+  void RunStaged(const Call& call, int64_t image, Range band,
+                 Range channels) const {
+    WithFinishRows(call.finishing, channels, [&](FinishRows finish) {
+      RunBand(call, image, band, channels, finish);
     });
   }
 
@@ -152,7 +177,7 @@ class DepthwiseConvolution final : public PackedConvolution {
                      integer};
     const bool finish_in_registers =
         !integer && epilogue.output.element == Element::kFloat &&
-        epilogue.residual.data == nullptr &&
+        epilogue.residual.data == nullptr && epilogue.gains == nullptr &&
         epilogue.activation.kind == Activation::Kind::kClamp &&
         filter_.out_channels % lanes_ == 0;
     if (finish_in_registers) {

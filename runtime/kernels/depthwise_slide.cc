@@ -29,7 +29,11 @@ struct ColumnReader {
   // What a word has beyond `rows` meets weights of zero.
   HWY_INLINE void Read(const uint8_t* const* from, int rows, int64_t at,
                        Floats (&words)[kVectors]) const {
-    if (rows == 1) {
+    if constexpr (kForm == Staged::kFloats) {
+      Unrolled<kVectors>([&](int i) GRAFT_INLINE_LAMBDA {
+        words[i] = Load(kF32, from[0] + at, i);
+      });
+    } else if (rows == 1) {
       const hn::Rebind<hwy::UnsignedFromSize<kElementBytes>, FloatTag> d;
       Unrolled<kVectors>([&](int i) GRAFT_INLINE_LAMBDA {
         words[i] =
@@ -82,6 +86,8 @@ template <Staged kForm>
 HWY_INLINE Floats AddProducts(Floats sum, Floats inputs, Floats weights) {
   if constexpr (kForm == Staged::kByteQuads) {
     return AddByteProducts(sum, inputs, weights);
+  } else if constexpr (kForm == Staged::kFloats) {
+    return hn::MulAdd(inputs, weights, sum);
   } else {
     return AddBfloat16Products(sum, inputs, weights);
   }
@@ -95,11 +101,19 @@ struct Row {
   int64_t pad;  // Before the first pixel.
   int64_t width;
   int64_t channels;
-  Floats padding;  // A column outside of the image.
+  const Finisher* finisher;  // Null if the sums are stored.
+  int64_t first_pixel;       // Among those of the whole output.
+  Floats padding;            // A column outside of the image.
   Floats initial[kFinishedVectors];
 };
 
-// Writes the sums as [width][kFinishedVectors][kLanes].
+// So many vectors of channels slide together. The weights of floats take the
+// most registers.
+constexpr int VectorsFor(Staged form) {
+  return form == Staged::kFloats ? 2 : kFinishedVectors;
+}
+
+// Finishes the sums, or writes them as [width][VectorsFor(kForm)][kLanes].
 template <Staged kForm, int kSize, int kStride, int kVectors>
 HWY_NOINLINE void SlideAlong(const Row& row, const Word* __restrict weights,
                              Word* __restrict to) {
@@ -110,6 +124,8 @@ HWY_NOINLINE void SlideAlong(const Row& row, const Word* __restrict weights,
   const ColumnReader<kForm, kVectors> reader{row.channels};
   const uint8_t* inputs[kSize];
   std::copy_n(row.inputs, kSize, inputs);
+  const Finisher* finisher = row.finisher;
+  const int64_t first_pixel = row.first_pixel;
   const int64_t width = row.width;
   const int64_t pixel_bytes = row.pixel_bytes;
   const auto input_width = static_cast<uint64_t>(row.input_width);
@@ -151,16 +167,21 @@ HWY_NOINLINE void SlideAlong(const Row& row, const Word* __restrict weights,
     });
     column += kStride;
     if (x < 0) continue;
+    if (finisher != nullptr) {
+      finisher->FinishInRegisters<kForm == Staged::kByteQuads, 1, kVectors>(
+          sums[kOpen - 1], first_pixel + x);
+      continue;
+    }
     Unrolled<kVectors>([&](int i) GRAFT_INLINE_LAMBDA {
       hn::Store(sums[kOpen - 1][i], kF32, to + i * kLanes);
     });
-    to += kFinishedVectors * kLanes;
+    to += VectorsFor(kForm) * kLanes;
   }
 }
 
 using RowFunction = void (*)(const Row&, const Word*, Word*);
 
-template <Staged kForm, int kVectors = kFinishedVectors>
+template <Staged kForm, int kVectors = VectorsFor(kForm)>
 RowFunction RowFunctionFor(const Slide& slide, int64_t channels) {
   if constexpr (kVectors > 1) {
     if (channels <= (kVectors - 1) * kLanes) {
@@ -177,7 +198,7 @@ RowFunction RowFunctionFor(const Slide& slide, int64_t channels) {
 
 template <Staged kForm>
 void SlideOver(const DepthwiseBand& band) {
-  constexpr int64_t kStep = kFinishedVectors * kLanes;
+  constexpr int64_t kStep = VectorsFor(kForm) * kLanes;
   const Images& input = band.input;
   const Slide& down = band.filter.vertical;
   const Slide& across = band.filter.horizontal;
@@ -211,6 +232,7 @@ void SlideOver(const DepthwiseBand& band) {
             .pad = across.pad_before,
             .width = width,
             .channels = channels.size(),
+            .finisher = finisher.suits_registers() ? &finisher : nullptr,
             .padding = hn::BitCast(kF32, hn::Set(kBytes, zero))};
     if constexpr (kForm == Staged::kByteQuads) {
       Unrolled<kFinishedVectors>([&](int i) GRAFT_INLINE_LAMBDA {
@@ -233,7 +255,9 @@ void SlideOver(const DepthwiseBand& band) {
                             ? image + source * input.row_stride * element_bytes
                             : outside;
       }
+      row.first_pixel = (band.image * height + y) * width;
       slide(row, weights, sums + pixels.size() * kStep);
+      if (row.finisher != nullptr) continue;
       pixels.end += width;
       if (pixels.size() < kFinishedPixels && y + 1 < band.rows.end) continue;
       finisher.FinishRows(sums, kStep, pixels);
@@ -246,6 +270,7 @@ void SlideBand(const DepthwiseBand& band) {
   if (band.form == Staged::kByteQuads) {
     return SlideOver<Staged::kByteQuads>(band);
   }
+  if (band.form == Staged::kFloats) return SlideOver<Staged::kFloats>(band);
   SlideOver<Staged::kBfloat16Pairs>(band);
 }
 

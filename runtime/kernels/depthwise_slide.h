@@ -23,8 +23,7 @@ bool CanSlide(const Filter& filter);
 // Some rows and channels of one image's output.
 struct DepthwiseBand {
   const Filter& filter;
-  // Channels-last, without factors: bfloat16 for kBfloat16Pairs, or uint8 for
-  // kByteQuads.
+  // IsChannelsLast() for the form.
   const Images& input;
   Staged form;
   // [vector of channels][word of a column][column][lane].

@@ -25,7 +25,6 @@ namespace {
 // A block of the input stays in the L2 cache while panels pass through L1.
 constexpr int64_t kBlockRows = 40 * kTileRows;
 constexpr int64_t kBlockColumns = 128;
-constexpr int64_t kLeastRowsPerThread = 8 * kTileRows;
 constexpr int64_t kBlockDepth = 768;
 // Weights this small stay in L2 themselves, so all their columns are one task.
 constexpr int64_t kResidentWeightWords = 40 << 10;
@@ -50,12 +49,6 @@ struct Patch {
   Range columns;
   int64_t staged_at;  // In the copy of its band's input.
 };
-
-// The inputs, padding included, that `outputs` read along an axis.
-Range InputsOf(const Slide& slide, Range outputs) {
-  return {outputs.begin * slide.stride - slide.pad_before,
-          (outputs.end - 1) * slide.stride - slide.pad_before + slide.extent()};
-}
 
 // One run, or a few whole ones, or a part of one.
 struct DepthBlock {
@@ -86,10 +79,10 @@ Staged FormFor(const Filter& filter, const Weights& weights) {
                                        : Staged::kLevelPairs;
 }
 
-class DirectConvolution final : public PackedConvolution {
+class DirectConvolution final : public RowwiseConvolution {
  public:
   DirectConvolution(const Filter& filter, const Weights& weights)
-      : PackedConvolution(filter, weights, Algorithm::kDirect),
+      : RowwiseConvolution(filter, weights, Algorithm::kDirect),
         form_(FormFor(filter, weights)),
         pixel_words_(WordsFor(filter.in_channels, form_)),
         taps_(filter.vertical.size * filter.horizontal.size),
@@ -124,7 +117,12 @@ class DirectConvolution final : public PackedConvolution {
     });
   }
 
-  void Run(const Images& input, const Epilogue& epilogue) const override;
+  void Run(const Images& input, const Epilogue& epilogue) const override {
+    RunWithOthers({{this, input, epilogue}});
+  }
+  bool RunWithOthers(absl::Span<const BoundLayer> layers) const override;
+  void RunRows(const Images& input, const Epilogue& epilogue,
+               Range rows) const override;
 
  private:
   struct Call : PackedConvolution::Call {
@@ -169,14 +167,20 @@ class DirectConvolution final : public PackedConvolution {
             pixel_words_};
   }
 
-  bool IsPadded() const {
-    return filter_.vertical.pad_before != 0 ||
-           filter_.vertical.pad_after != 0 ||
-           filter_.horizontal.pad_before != 0 ||
-           filter_.horizontal.pad_after != 0;
+  bool ReadsInPlace(const Images& input) const {
+    return filter_.vertical.pad_before == 0 &&
+           filter_.vertical.pad_after == 0 &&
+           filter_.horizontal.pad_before == 0 &&
+           filter_.horizontal.pad_after == 0 &&
+           IsReadable(input, filter_.in_channels, form_);
   }
 
-  int64_t BandPixels(const Call& call) const;
+  int64_t BandPixels(int64_t width) const;
+  Partition BandsOf(const Images& input) const;
+  Partition ColumnBlocks(const Partition& bands) const;
+  // For bands of at most so many pixels.
+  Call CallFor(const Images& input, const Epilogue& epilogue,
+               int64_t band_pixels) const;
   Window WindowIn(const Source& source) const;
   // Calls visit(patch) for the patches of `band`, in order.
   template <typename Visit>
@@ -204,14 +208,14 @@ class DirectConvolution final : public PackedConvolution {
 };
 
 // More than a block where bands would otherwise stage the same rows too often.
-int64_t DirectConvolution::BandPixels(const Call& call) const {
+int64_t DirectConvolution::BandPixels(int64_t width) const {
   const Slide& down = filter_.vertical;
   const int64_t overlap = down.extent() - down.stride;
   const int64_t words_per_pixel =
       pixel_words_ * down.stride * filter_.horizontal.stride;
-  return std::max(kBlockRows, std::min(kBandRowsPerOverlap * overlap *
-                                           call.width / down.stride,
-                                       kBandWords / words_per_pixel));
+  return std::max(kBlockRows,
+                  std::min(kBandRowsPerOverlap * overlap * width / down.stride,
+                           kBandWords / words_per_pixel));
 }
 
 Window DirectConvolution::WindowIn(const Source& source) const {
@@ -388,48 +392,86 @@ void DirectConvolution::UseWidened(int64_t narrow_stride,
   product.panel = widened;
 }
 
-void DirectConvolution::Run(const Images& input,
-                            const Epilogue& epilogue) const {
-  Call call{NewCall(input, epilogue)};
-  const int64_t pixels = input.batch * call.height * call.width;
+Partition DirectConvolution::BandsOf(const Images& input) const {
+  const int64_t width = filter_.horizontal.OutputSize(input.width);
+  const int64_t pixels =
+      input.batch * filter_.vertical.OutputSize(input.height) * width;
   const int64_t threads = ThreadCount();
-
-  const bool readable =
-      !IsPadded() && IsReadable(input, filter_.in_channels, form_);
-  int64_t row_parts = CeilDiv(pixels, readable ? kBlockRows : BandPixels(call));
+  int64_t parts =
+      CeilDiv(pixels, ReadsInPlace(input) ? kBlockRows : BandPixels(width));
   // A thread that keeps to its own rows finds them in its own cache.
   if (!widens_ && pixels >= threads * kLeastRowsPerThread) {
-    row_parts = RoundUp(row_parts, threads);
+    parts = RoundUp(parts, threads);
   }
-  const Partition bands(pixels, row_parts, kTileRows);
-  const bool even = bands.size() % threads == 0;
-  int64_t column_parts = even && words_ <= kResidentWeightWords
-                             ? 1
-                             : CeilDiv(filter_.out_channels, kBlockColumns);
-  if (!even) column_parts = RoundUp(column_parts, threads);
-  const Partition column_blocks(
-      filter_.out_channels, column_parts,
-      filter_.out_channels >= column_parts * tile_width_ ? tile_width_
-                                                         : panel_width_);
+  return {pixels, parts, kTileRows};
+}
 
-  if (readable) {
+Partition DirectConvolution::ColumnBlocks(const Partition& bands) const {
+  const int64_t threads = ThreadCount();
+  const bool even = bands.size() % threads == 0;
+  int64_t parts = even && words_ <= kResidentWeightWords
+                      ? 1
+                      : CeilDiv(filter_.out_channels, kBlockColumns);
+  if (!even) parts = RoundUp(parts, threads);
+  return {
+      filter_.out_channels, parts,
+      filter_.out_channels >= parts * tile_width_ ? tile_width_ : panel_width_};
+}
+
+DirectConvolution::Call DirectConvolution::CallFor(const Images& input,
+                                                   const Epilogue& epilogue,
+                                                   int64_t band_pixels) const {
+  Call call{NewCall(input, epilogue)};
+  if (ReadsInPlace(input)) {
     const int64_t per_word = ChannelsPerWord(form_);
     call.source = {static_cast<const Word*>(input.data),
                    input.batch_stride / per_word, input.row_stride / per_word,
                    input.pixel_stride / per_word};
   } else {
-    call.stages_parts = bands.longest() < call.width;
-    const Range widest{0, std::min(bands.longest(), call.width)};
+    call.stages_parts = band_pixels < call.width;
+    const Range widest{0, std::min(band_pixels, call.width)};
     call.source = {.row_stride = InputsOf(filter_.horizontal, widest).size() *
                                  pixel_words_,
                    .pixel_stride = pixel_words_};
   }
   call.window = WindowIn(call.source);
+  return call;
+}
 
-  ParallelForGroups(bands.size(), column_blocks.size(),
-                    [&](int64_t band, int64_t block, bool fresh) {
-                      RunBand(call, bands[band], column_blocks[block], fresh);
+bool DirectConvolution::RunWithOthers(
+    absl::Span<const BoundLayer> layers) const {
+  const Partition bands = BandsOf(layers.front().input);
+  absl::InlinedVector<const DirectConvolution*, 4> all;
+  absl::InlinedVector<Call, 4> calls;
+  absl::InlinedVector<Partition, 4> blocks;
+  for (const BoundLayer& bound : layers) {
+    const auto* other =
+        bound.layer == this
+            ? this
+            : dynamic_cast<const DirectConvolution*>(bound.layer);
+    if (other == nullptr || other->form_ != form_ ||
+        other->filter_.vertical != filter_.vertical ||
+        other->filter_.horizontal != filter_.horizontal) {
+      return false;
+    }
+    all.push_back(other);
+    calls.push_back(
+        other->CallFor(bound.input, bound.epilogue, bands.longest()));
+    blocks.push_back(other->ColumnBlocks(bands));
+  }
+  ParallelForBlocks(bands, blocks,
+                    [&](Range band, size_t layer, Range columns, bool fresh) {
+                      all[layer]->RunBand(calls[layer], band, columns, fresh);
                     });
+  return true;
+}
+
+void DirectConvolution::RunRows(const Images& input, const Epilogue& epilogue,
+                                Range rows) const {
+  const int64_t width = filter_.horizontal.OutputSize(input.width);
+  RunBand(CallFor(input, epilogue, width),
+          {rows.begin * width, rows.end * width}, {0, filter_.out_channels},
+          /*fresh=*/true);
 }
 
 }  // namespace

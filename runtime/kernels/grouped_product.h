@@ -32,6 +32,11 @@ struct GroupedLayout {
   }
   int64_t panel_words() const { return units() * unit_words(); }
   int64_t row_words() const { return units() * (2 * steps() + 2); }
+  // Whether a rounded row of the one serves the other.
+  bool RoundsAs(const GroupedLayout& other) const {
+    return unit == other.unit && block_size == other.block_size &&
+           four_bits == other.four_bits;
+  }
 
   int64_t depth = 0;
   int64_t unit = 0;

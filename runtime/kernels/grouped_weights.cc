@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "graft/runtime/kernels/buffer.h"
 #include "graft/runtime/kernels/dot_products.h"
 #include "graft/runtime/kernels/finish.h"
@@ -64,23 +65,38 @@ class GroupedLinear final : public Convolution {
   }
 
   void Run(const Images& input, const Epilogue& epilogue) const override {
-    const Finishing finishing = Finishing::OfFloats(bias_.data(), epilogue);
+    RunWithOthers({{this, input, epilogue}});
+  }
+
+  bool RunWithOthers(absl::Span<const BoundLayer> layers) const override {
     const int64_t threads = ThreadCount();
+    absl::InlinedVector<const GroupedLinear*, 4> all;
+    absl::InlinedVector<Finishing, 4> finishings;
+    absl::InlinedVector<Partition, 4> blocks;
+    for (const BoundLayer& bound : layers) {
+      const auto* other = dynamic_cast<const GroupedLinear*>(bound.layer);
+      if (other == nullptr || !layout_.RoundsAs(other->layout_)) return false;
+      all.push_back(other);
+      finishings.push_back(
+          Finishing::OfFloats(other->bias_.data(), bound.epilogue));
+      blocks.emplace_back(
+          other->columns_,
+          RoundUp(CeilDiv(other->columns_, kBlockColumns), threads),
+          layout_.panel_width);
+    }
+    const Images& input = layers.front().input;
     int64_t row_parts = CeilDiv(input.width, kBlockRows);
     // A thread that keeps to its own rows rounds no others.
     if (layout_.block_size > 0 &&
         input.width >= threads * kLeastRowsPerThread) {
       row_parts = RoundUp(row_parts, threads);
     }
-    const Partition bands(input.width, row_parts, kTileRows);
-    const Partition blocks(columns_,
-                           RoundUp(CeilDiv(columns_, kBlockColumns), threads),
-                           layout_.panel_width);
-    ParallelForGroups(bands.size(), blocks.size(),
-                      [&](int64_t band, int64_t block, bool fresh) {
-                        RunBlock(input, finishing, bands[band], blocks[block],
-                                 fresh);
+    ParallelForBlocks(Partition(input.width, row_parts, kTileRows), blocks,
+                      [&](Range rows, size_t layer, Range columns, bool fresh) {
+                        all[layer]->RunBlock(input, finishings[layer], rows,
+                                             columns, fresh);
                       });
+    return true;
   }
 
   Algorithm algorithm() const override { return Algorithm::kGroupedWeights; }

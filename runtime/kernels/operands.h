@@ -81,6 +81,8 @@ struct Images {
 
 // How a window slides along one axis.
 struct Slide {
+  bool operator==(const Slide&) const = default;
+
   constexpr int64_t extent() const { return (size - 1) * dilation + 1; }
   constexpr int64_t OutputSize(int64_t input) const {
     return (input + pad_before + pad_after - extent()) / stride + 1;

@@ -13,8 +13,12 @@
 #include "graft/runtime/kernels/convolution.h"
 #include "graft/runtime/kernels/finish.h"
 #include "graft/runtime/kernels/operands.h"
+#include "graft/runtime/kernels/parallel.h"
 
 namespace graft::kernels {
+
+// With fewer pixels for each, threads divide a layer's channels instead.
+inline constexpr int64_t kLeastRowsPerThread = 48;
 
 class PackedConvolution : public Convolution {
  public:
@@ -45,6 +49,25 @@ class PackedConvolution : public Convolution {
   std::vector<int32_t> weight_sums_;  // For Staged::kByteQuads.
   Buffer packed_;
 };
+
+class RowwiseConvolution : public PackedConvolution {
+ public:
+  const Filter& filter() const { return filter_; }
+
+  // Some rows of the output of a single image, on this thread. It reads no rows
+  // of the input but those under them.
+  virtual void RunRows(const Images& input, const Epilogue& epilogue,
+                       Range rows) const = 0;
+
+ protected:
+  using PackedConvolution::PackedConvolution;
+};
+
+// The inputs, padding included, that `outputs` read along an axis.
+constexpr Range InputsOf(const Slide& slide, Range outputs) {
+  return {outputs.begin * slide.stride - slide.pad_before,
+          (outputs.end - 1) * slide.stride - slide.pad_before + slide.extent()};
+}
 
 // Stores the factor of one input channel in one column of a panel.
 template <typename Factor, int64_t kPerWord = sizeof(Word) / sizeof(Factor)>

@@ -93,6 +93,21 @@ void ParallelForGroups(
   });
 }
 
+void ParallelForBlocks(
+    const Partition& bands, absl::Span<const Partition> blocks,
+    absl::FunctionRef<void(Range, size_t, Range, bool)> run) {
+  int64_t count = 0;
+  for (const Partition& each : blocks) count += each.size();
+  ParallelForGroups(bands.size(), count,
+                    [&](int64_t band, int64_t block, bool fresh) {
+                      size_t matrix = 0;
+                      while (block >= blocks[matrix].size()) {
+                        block -= blocks[matrix++].size();
+                      }
+                      run(bands[band], matrix, blocks[matrix][block], fresh);
+                    });
+}
+
 void ParallelForRows(int64_t rows, int64_t columns,
                      absl::FunctionRef<void(Range)> run) {
   const Partition parts(rows, CeilDiv(rows * columns, kNumbersPerTask));

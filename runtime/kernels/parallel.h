@@ -2,9 +2,11 @@
 #define GRAFT_RUNTIME_KERNELS_PARALLEL_H_
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
+#include "absl/types/span.h"
 
 namespace graft::kernels {
 
@@ -82,6 +84,14 @@ class Partition {
   int64_t units_;
   int64_t parts_;
 };
+
+// Calls `run` for each band of rows and each block of columns, of several
+// matrices. `fresh` is false if the thread's last call had the same band.
+void ParallelForBlocks(const Partition& bands,
+                       absl::Span<const Partition> blocks,
+                       absl::FunctionRef<void(Range rows, size_t matrix,
+                                              Range columns, bool fresh)>
+                           run);
 
 // Calls `run` on ranges of `rows` rows of `columns` numbers, each long enough
 // to be worth a task.

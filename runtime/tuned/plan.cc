@@ -120,7 +120,7 @@ std::string Plan::ToString() const {
   size_t without_reuse = 0;
   for (size_t i = 0; i < buffers.size(); ++i) {
     const PlanBuffer& buffer = buffers[i];
-    if (buffer.kind != PlanBuffer::Kind::kArena) continue;
+    if (buffer.kind != PlanBuffer::Kind::kArena || buffer.bytes == 0) continue;
     without_reuse += buffer.bytes;
     absl::StrAppendFormat(&lines, "%5s %10s at %-10d steps %d-%d%s%s\n",
                           absl::StrCat("#", i), BytesToString(buffer.bytes),

@@ -17,13 +17,11 @@
 #include "graft/runtime/tuned/lowering/lower.h"
 #include "graft/runtime/tuned/lowering/precision.h"
 #include "graft/runtime/tuned/operators/integers.h"
+#include "graft/runtime/tuned/operators/joint_layers.h"
 #include "graft/runtime/tuned/tracing/tensors.h"
 
 namespace graft::tuned {
 namespace {
-
-// What one tensor may take of a core's own cache.
-constexpr int64_t kCacheBytesPerThread = 512 << 10;
 
 Signature SignatureOf(const Boundary& boundary, PlanCache::Fetch fetch) {
   Signature signature;
@@ -68,6 +66,13 @@ void Optimize(Dataflow& dataflow, bool fuse) {
   FuseElementwise(dataflow);
   ExtendConcatenations(dataflow);
   FuseGates(dataflow);
+}
+
+// Cuts up and joins the operations, to suit the caches and the threads.
+void Schedule(Dataflow& dataflow, int threads) {
+  TileBatches(dataflow, threads);
+  JoinBands(dataflow, threads);
+  JoinProjections(dataflow);
 }
 
 // Autograd is not told that it is a view, since the interpreter's tensor may be
@@ -171,9 +176,7 @@ absl::Status PlanCache::FillIn(const Node& start, Fetch fetch,
                   options_.precision == EnginePrecision::kBfloat16,
                   options_.winograd);
     }
-    if (options_.fuse) {
-      TileBatches(trace.dataflow, kCacheBytesPerThread * stretch.threads);
-    }
+    if (options_.fuse) Schedule(trace.dataflow, stretch.threads);
     const size_t declined_before = declined.size();
     std::optional<Program> program =
         Lower(trace.dataflow, options_, weights_, stretch.described, declined);

@@ -14,15 +14,12 @@
 namespace graft::tuned {
 namespace {
 
+// What one tensor may take of a core's own cache.
+constexpr int64_t kCacheBytesPerThread = 512 << 10;
 // Each tile has steps of its own, which take time to plan.
 constexpr int64_t kMostTiles = 32;
 // Each tile reads the run's weights again, so they must fit the last cache.
 constexpr int64_t kMostWeightBytes = 4 << 20;
-
-int64_t BytesOf(const Array& array) {
-  return array.geometry.count() *
-         static_cast<int64_t>(c10::elementSize(array.stored_dtype()));
-}
 
 class Tiler {
  public:
@@ -88,7 +85,7 @@ class Tiler {
   int64_t EndOfRun(int64_t first) const {
     const auto* head = operations_[first].As<Layer>();
     if (head == nullptr || head->slides.empty() ||
-        BytesOf(ResultOf(first)) <= cache_bytes_) {
+        ResultOf(first).stored_bytes() <= cache_bytes_) {
       return first;
     }
     const int64_t batch = ResultOf(first).geometry.sizes.front();
@@ -104,7 +101,7 @@ class Tiler {
       if (weight_bytes > kMostWeightBytes) break;
       for (const Operand& input : operations_[i].inputs) {
         if (made.contains(input.array) &&
-            BytesOf(dataflow_.arrays[input.array]) > cache_bytes_) {
+            dataflow_.arrays[input.array].stored_bytes() > cache_bytes_) {
           end = i + 1;
         }
       }
@@ -118,7 +115,7 @@ class Tiler {
     int64_t largest = 0;
     std::vector<Operation> joins;
     for (int64_t i = run.begin; i < run.end; ++i) {
-      largest = std::max(largest, BytesOf(ResultOf(i)));
+      largest = std::max(largest, ResultOf(i).stored_bytes());
       const Operation& operation = operations_[i];
       if (ResultOf(i).escapes ||
           last_read_[operation.outputs.front()] >= run.end) {
@@ -171,8 +168,8 @@ class Tiler {
 
 }  // namespace
 
-void TileBatches(Dataflow& dataflow, int64_t cache_bytes) {
-  Tiler(dataflow, cache_bytes).Run();
+void TileBatches(Dataflow& dataflow, int threads) {
+  Tiler(dataflow, kCacheBytesPerThread * threads).Run();
 }
 
 }  // namespace graft::tuned

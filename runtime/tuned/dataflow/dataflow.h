@@ -45,6 +45,10 @@ struct Array {
     if (in_bfloat16) return at::kBFloat16;
     return IsHalf(dtype) ? at::kFloat : dtype;
   }
+  int64_t stored_bytes() const {
+    return geometry.count() *
+           static_cast<int64_t>(c10::elementSize(stored_dtype()));
+  }
 
   Kind kind = Kind::kComputed;
   at::ScalarType dtype = at::kFloat;
@@ -100,6 +104,8 @@ struct Layer {
   // The source is first rounded to 8 bits, with a scale and a zero point that
   // are these inputs.
   struct DynamicRange {
+    bool operator==(const DynamicRange&) const = default;
+
     int scale_input = 0;
     int zero_point_input = 0;
     int32_t min = 0;

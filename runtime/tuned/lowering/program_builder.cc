@@ -439,6 +439,9 @@ Program ProgramBuilder::Finish() && {
     Export(array);
     program_.arrays = array + 1;
   }
+  for (Program::Buffer& buffer : program_.buffers) {
+    if (buffer.plan.first_step == kUntouched) buffer.plan.bytes = 0;
+  }
   LayOutArena(program_);
   if (describes_) NoteReuse(program_);
   return std::move(program_);

@@ -71,6 +71,61 @@ TEST_F(SchedulingTest, TilesEndWhereImagesMeet) {
   }
 }
 
+TEST_F(SchedulingTest, LayersWithOneInputAreOneStep) {
+  const Plan plan = ExpectAgreement(R"(graph(%x: f32[2,70,48]) {
+    %wq: f32[96,48] = get_attr "q"
+    %wk: f32[33,48] = get_attr "k"
+    %wv: f32[48,48] = get_attr "v"
+    %bias: f32[33] = get_attr "bias"
+    %q = aten.linear(%x, %wq)
+    %s = aten.softmax.int(%q, -1)
+    %k = aten.linear(%x, %wk, %bias)
+    %gated = aten.silu(%k)
+    %v = aten.linear(%x, %wv)
+    %rows = aten.slice.Tensor(%x, 1, 1)
+    %other = aten.linear(%rows, %wv)
+    return %s, %gated, %v, %other
+  })");
+  EXPECT_THAT(Kernels(plan),
+              ::testing::ElementsAre("matmul", "softmax", "matmul"));
+  EXPECT_EQ(plan.steps[0].outputs.size(), 3);
+  EXPECT_EQ(plan.steps[0].flops, 2 * 140 * 48 * (96 + 33 + 48));
+}
+
+// A block of MobileNetV2, which returns %y and then `also`.
+std::string InvertedResidual(absl::string_view also = "") {
+  return absl::Substitute(R"(graph(%image: f32[1,3,60,45]) {
+    %stem: f32[12,3,1,1] = get_attr "stem"
+    %expand: f32[72,12,1,1] = get_attr "expand"
+    %filter: f32[72,1,5,5] = get_attr "filter"
+    %project: f32[12,72,1,1] = get_attr "project"
+    %x = aten.conv2d(%image, %stem)
+    %a = aten.conv2d(%x, %expand)
+    %b = aten.hardswish(%a)
+    %c = aten.conv2d(%b, %filter, padding=2, groups=72)
+    %d = aten.relu(%c)
+    %e = aten.conv2d(%d, %project)
+    %y = aten.add.Tensor(%e, %x)
+    return %y$0
+  })",
+                          also);
+}
+
+TEST_F(SchedulingTest, WhatPassesBetweenBandsTakesNoMemory) {
+  const Plan plan = ExpectAgreement(InvertedResidual());
+  EXPECT_THAT(Steps(plan),
+              ::testing::ElementsAre("convolution", "convolution", "reorder"));
+  EXPECT_EQ(plan.steps[1].implementation, "bands");
+  EXPECT_LT(plan.arena_bytes, 72 * 60 * 45 * sizeof(float));
+  ExpectAgreement(InvertedResidual(),
+                  {{.precision = EnginePrecision::kBfloat16}, 3e-2});
+}
+
+TEST_F(SchedulingTest, ATensorWithAnotherReaderEndsABand) {
+  EXPECT_EQ(Kernels(ExpectAgreement(InvertedResidual(", %b"))).size(), 3);
+  EXPECT_EQ(Kernels(ExpectAgreement(InvertedResidual(", %b, %d"))).size(), 4);
+}
+
 TEST_F(SchedulingTest, TheTimelineHasEachStepOnTheCallersThread) {
   const Model model = MakeModel(AfterLargeImages("return %a", 1));
   ASSERT_OK_AND_ASSIGN(const Engine engine, Engine::Create(model));
