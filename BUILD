@@ -1,4 +1,7 @@
-exports_files(["README.md"])
+exports_files([
+    "MODULE.bazel",
+    "README.md",
+])
 
 # Every package of graft, for targets that are shared but not public.
 package_group(

@@ -1,4 +1,4 @@
-load(":rules.bzl", "graft_cc_library")
+load(":rules.bzl", "graft_cc_library", "graft_embed")
 
 package(default_visibility = ["//:project"])
 
@@ -12,4 +12,17 @@ graft_cc_library(
     testonly = True,
     srcs = ["test_main.cc"],
     deps = ["//third_party:gtest"],
+)
+
+genrule(
+    name = "version_text",
+    srcs = ["//:MODULE.bazel"],
+    outs = ["version.txt"],
+    cmd = "sed -nE 's/^    version = \"(.*)\",/\\1/p' $< | tr -d '\\n' >$@",
+)
+
+graft_embed(
+    name = "version",
+    srcs = {"kVersion": ":version.txt"},
+    namespace = "graft",
 )
