@@ -79,7 +79,7 @@ relink() {
   ((${#replaced[@]} == 0)) || "$patchelf" "${replaced[@]}" "$file"
   ((${#system[@]} == 0)) || "$patchelf" "${system[@]}" "$file"
   path="$(realpath --canonicalize-missing --relative-to="$(dirname "$file")" \
-    "$folder" ${libtorch:+"$libtorch"} | sed 's|^|$ORIGIN/|' | paste --serial --delimiters=:)"
+    "$folder" ${libtorch:+"$libtorch"} | sed "s|^|\$ORIGIN/|" | paste --serial --delimiters=:)"
   "$patchelf" --set-rpath "$path" "$file"
 }
 
