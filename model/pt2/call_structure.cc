@@ -21,8 +21,8 @@ using pt2::IsContainer;
 using pt2::TreeSpec;
 
 // The archive's, unless there is none or a pass changed the graph's inputs.
-TreeSpec ArgumentsOf(const Model& model) {
-  const std::vector<Value*> inputs = model.graph().inputs();
+TreeSpec ArgumentsOf(const Model& model, const Graph& graph) {
+  const std::vector<Value*> inputs = graph.inputs();
   const pt2::Remainder* remainder = pt2::Pt2Source::RemainderOf(model);
   if (remainder && remainder->arguments.CountLeaves() == inputs.size()) {
     return remainder->arguments;
@@ -107,9 +107,8 @@ Values Readings(const TreeSpec& arguments, const IValue& saved) {
   return readings;
 }
 
-absl::StatusOr<Values> Bind(const TreeSpec& arguments, const IValue& reading,
-                            absl::Span<Value* const> inputs) {
-  ABSL_ASSIGN_OR_RETURN(TreeSpec::Leaves leaves, arguments.Flatten(reading));
+absl::StatusOr<Values> WithDefaults(TreeSpec::Leaves leaves,
+                                    absl::Span<Value* const> inputs) {
   Values bound;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const absl::Span<const Argument> fallback = inputs[i]->node()->args();
@@ -123,6 +122,27 @@ absl::StatusOr<Values> Bind(const TreeSpec& arguments, const IValue& reading,
     bound.push_back(*std::move(leaves[i]));
   }
   return bound;
+}
+
+absl::StatusOr<Values> Bind(const TreeSpec& arguments, const IValue& reading,
+                            absl::Span<Value* const> inputs) {
+  ABSL_ASSIGN_OR_RETURN(TreeSpec::Leaves leaves, arguments.Flatten(reading));
+  return WithDefaults(std::move(leaves), inputs);
+}
+
+// A TorchScript method takes containers as they are.
+absl::StatusOr<Values> BindWhole(const TreeSpec& arguments, const IValue& named,
+                                 absl::Span<Value* const> inputs) {
+  TreeSpec::Leaves leaves(inputs.size());
+  for (const auto& entry : named.toGenericDict()) {
+    const std::optional<size_t> index = arguments.FindChild(entry.key());
+    if (!index) {
+      return absl::InvalidArgumentError("there is no argument " +
+                                        Quoted(pt2::KeyText(entry.key())));
+    }
+    leaves[*index] = entry.value();
+  }
+  return WithDefaults(std::move(leaves), inputs);
 }
 
 // True if "0" and "1" in `saved` are positions, and also the keys, in another
@@ -167,7 +187,7 @@ std::string Describe(const TreeSpec& tree) {
 
 absl::StatusOr<std::optional<Values>> BindByStructure(const Model& model,
                                                       const IValue& saved) {
-  const TreeSpec arguments = ArgumentsOf(model);
+  const TreeSpec arguments = ArgumentsOf(model, model.graph());
   const std::vector<Value*> inputs = model.graph().inputs();
   if (KeysCouldBePositions(arguments, saved)) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -186,6 +206,40 @@ absl::StatusOr<std::optional<Values>> BindByStructure(const Model& model,
   return absl::InvalidArgumentError(
       absl::StrCat(first_error.message(), "; the model's arguments are ",
                    Describe(arguments), ", so save them nested in that way"));
+}
+
+absl::StatusOr<Values> BindCall(const Model& model, const Graph& graph,
+                                const Values& positional,
+                                const c10::impl::GenericDict& keywords) {
+  const TreeSpec arguments = ArgumentsOf(model, graph);
+  const std::optional<IValue> named = ByName(arguments, positional, keywords);
+  absl::StatusOr<Values> bound;
+  if (!named) {
+    bound = absl::InvalidArgumentError(
+        positional.size() > arguments.keys.size()
+            ? absl::StrCat("the call has ", positional.size(),
+                           " positional arguments")
+            : "the call gives an argument twice, or by a key that is no name");
+  } else if (model.format() == Format::kExported) {
+    bound = Bind(arguments, *named, graph.inputs());
+  } else {
+    bound = BindWhole(arguments, *named, graph.inputs());
+  }
+  if (bound.ok()) return bound;
+  return absl::InvalidArgumentError(absl::StrCat(bound.status().message(),
+                                                 "; the model's arguments are ",
+                                                 Describe(arguments)));
+}
+
+std::string SerializedResultSpec(const Model& model) {
+  const pt2::Remainder* remainder = pt2::Pt2Source::RemainderOf(model);
+  if (remainder == nullptr ||
+      remainder->out_spec.CountLeaves() != model.graph().outputs().size()) {
+    return "";
+  }
+  const Json& calls =
+      Field(Field(remainder->program, "graph_module"), "module_call_graph");
+  return Text(Field(Field(Items(calls).front(), "signature"), "out_spec"));
 }
 
 std::vector<std::string> ResultKeys(const Model& model, const Values& results) {

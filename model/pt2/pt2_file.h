@@ -29,6 +29,16 @@ absl::Status WritePt2(const Model& model, const std::string& path);
 absl::StatusOr<std::optional<Values>> BindByStructure(const Model& model,
                                                       const c10::IValue& saved);
 
+// The inputs of `graph`, a method of `model` in either format, for Python's
+// `method(*positional, **keywords)` and no other reading. May throw.
+absl::StatusOr<Values> BindCall(const Model& model, const Graph& graph,
+                                const Values& positional,
+                                const c10::impl::GenericDict& keywords);
+
+// How Python nests the results, as PyTorch's pytree.treespec_loads() reads it.
+// Empty if no archive says so.
+std::string SerializedResultSpec(const Model& model);
+
 // For each of Flatten(results), the keys and fields that lead to it in what
 // Python returns: "logits", "0.boxes", or "" if it has only a position. An
 // archive says how its results nest, and any other model's results show it.
