@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -113,10 +114,11 @@ absl::Status ApplyStageRules(const Stage& stage, const PassContext& context,
       rules.push_back(std::move(rule));
     }
   }
-  ABSL_ASSIGN_OR_RETURN(
-      RewriteReport applied,
-      ApplyRules(rules, graph,
-                 {.restore_on_error = false, .infer_types = false}));
+  ABSL_ASSIGN_OR_RETURN(RewriteReport applied,
+                        ApplyRules(rules, graph,
+                                   {.restore_on_error = false,
+                                    .infer_types = false,
+                                    .log = context.log}));
   if (applied.endless) {
     return absl::FailedPreconditionError(
         absl::StrCat("the rules of ",
@@ -128,6 +130,20 @@ absl::Status ApplyStageRules(const Stage& stage, const PassContext& context,
   }
   for (const auto& [rule, times] : applied.fired) report.fired[rule] += times;
   std::ranges::move(applied.refusals, std::back_inserter(report.refusals));
+  return absl::OkStatus();
+}
+
+absl::Status RunEdit(const FrozenPass& pass, PassContext& context, Graph& graph,
+                     FoldReport& report) {
+  RewriteLog* log = context.log;
+  if (log == nullptr) return pass.edit(context, graph, report);
+  if (log->full()) return absl::OkStatus();
+  const size_t entries = log->entries().size();
+  const std::map<std::string, int> fired = report.fired;
+  ABSL_RETURN_IF_ERROR(pass.edit(context, graph, report));
+  if (log->entries().size() == entries && report.fired != fired) {
+    log->Admit(pass.name, "");
+  }
   return absl::OkStatus();
 }
 
@@ -145,7 +161,7 @@ absl::Status RunStage(const Stage& stage, PassContext context, Graph& graph,
         InferRanks(graph);
     for (const FrozenPass& pass : stage) {
       if (pass.edit == nullptr) continue;
-      ABSL_RETURN_IF_ERROR(pass.edit(context, graph, round));
+      ABSL_RETURN_IF_ERROR(RunEdit(pass, context, graph, round));
     }
     // A dead reader would stand in the way of a fold.
     simplified |= EliminateDeadCode(graph) > 0;
@@ -177,7 +193,8 @@ absl::StatusOr<FoldReport> RunStages(absl::Span<const Stage> stages,
           .source = model.source(),
           .may_guard = model.format() == Format::kTorchScript,
           .may_round_half_weights =
-              options.round_half_weights && &method.graph == &model.graph()};
+              options.round_half_weights && &method.graph == &model.graph(),
+          .log = options.log};
       for (const Stage& stage : stages) {
         ABSL_RETURN_IF_ERROR(RunStage(stage, context, method.graph, report));
       }

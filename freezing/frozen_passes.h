@@ -39,6 +39,8 @@ struct FoldOptions {
   bool round_half_weights = true;
   // Passes of your own, which run beside the built-in ones.
   std::vector<FrozenPass> add = {};
+  // Optional. It is told of each fold, and none is made once it is full.
+  RewriteLog* log = nullptr;
 };
 
 // Runs one pass on every method of `model`, whatever `options` selects, then

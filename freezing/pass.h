@@ -13,6 +13,7 @@
 #include "graft/ir/graph.h"
 #include "graft/model/source.h"
 #include "graft/rewriter/report.h"
+#include "graft/rewriter/rewrite_log.h"
 #include "graft/rewriter/rule.h"
 
 namespace graft {
@@ -25,6 +26,12 @@ struct FoldReport {
 
 // What a pass may know of the graph that it works on.
 struct PassContext {
+  // An `edit` asks this before each change, so that a failed check can name the
+  // layer at fault. One that never asks is blamed as a whole.
+  bool Admit(absl::string_view pass, const Node& call) const {
+    return log == nullptr || log->Admit(pass, call.label());
+  }
+
   const Source* source = nullptr;  // The model's.
   bool may_guard = false;          // The format can test a shape at run time.
   bool reshapes_in_place = false;  // Some call may give a tensor another shape.
@@ -35,6 +42,7 @@ struct PassContext {
   // The bytes that the file may still gain. The first pass to spend any sets
   // it.
   std::optional<double> spare_bytes = {};
+  RewriteLog* log = nullptr;  // That of FoldOptions.
 };
 
 struct ChainFolding;

@@ -12,9 +12,8 @@
 #include "graft/ir/builder.h"
 #include "graft/ir/status.h"
 #include "graft/numeric_suite/costs.h"
-#include "graft/numeric_suite/random_state.h"
+#include "graft/numeric_suite/measure.h"
 #include "graft/ops/weighted_layer.h"
-#include "graft/runtime/interpreter.h"
 #include "graft/runtime/tuned/engine.h"
 #include "graft/runtime/tuned/options.h"
 
@@ -62,19 +61,11 @@ absl::StatusOr<OutputError> MeasureEngine(const Model& reference,
                                           const std::optional<Metric>& metric) {
   ABSL_ASSIGN_OR_RETURN(const Model first, ForInference(reference));
   ABSL_ASSIGN_OR_RETURN(const Model second, other.Clone());
-  ABSL_ASSIGN_OR_RETURN(const Interpreter oracle, Interpreter::Create(first));
   ABSL_ASSIGN_OR_RETURN(const Engine engine,
                         Engine::Create(second, {.precision = kBfloat16}));
-  OutputErrorAccumulator error(first, metric);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(Values call, inputs.Read(i));
-    const RandomState random;
-    ABSL_ASSIGN_OR_RETURN(const Values expected, oracle.Run(DeepCopy(call)));
-    random.Restore();
-    ABSL_ASSIGN_OR_RETURN(const Values actual, engine.Run(std::move(call)));
-    ABSL_RETURN_IF_ERROR(error.AddWhatMatches(expected, actual, inputs, i));
-  }
-  return error.error();
+  return MeasureAgainst(
+      first, [&](Values call) { return engine.Run(std::move(call)); }, inputs,
+      metric);
 }
 
 absl::StatusOr<Plan> PlanOf(const Model& model, const Values& inputs,

@@ -25,8 +25,8 @@
 #include "graft/model/dataset.h"
 #include "graft/model/exceptions.h"
 #include "graft/model/model.h"
+#include "graft/numeric_suite/measure.h"
 #include "graft/numeric_suite/output_roles.h"
-#include "graft/numeric_suite/random_state.h"
 #include "graft/numeric_suite/row_metrics.h"
 #include "graft/runtime/interpreter.h"
 
@@ -63,27 +63,12 @@ absl::StatusOr<OutputError> Measure(
     const Model& reference, const Model& other, const Dataset& inputs,
     const std::optional<Metric>& metric,
     const std::function<void(size_t done, size_t total)>& progress) {
-  if (inputs.size() == 0) {
-    return absl::InvalidArgumentError("there are no inputs to compare on");
-  }
-  ABSL_ASSIGN_OR_RETURN(const Model first, reference.Clone());
-  ABSL_ASSIGN_OR_RETURN(const Model second, other.Clone());
-  ABSL_ASSIGN_OR_RETURN(const Interpreter run_first,
-                        Interpreter::Create(first));
-  ABSL_ASSIGN_OR_RETURN(const Interpreter run_second,
-                        Interpreter::Create(second));
-  OutputErrorAccumulator accumulator(reference, metric);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(Values call, inputs.Read(i));
-    const RandomState random;
-    ABSL_ASSIGN_OR_RETURN(const Values expected, run_first.Run(DeepCopy(call)));
-    random.Restore();
-    ABSL_ASSIGN_OR_RETURN(const Values actual, run_second.Run(std::move(call)));
-    ABSL_RETURN_IF_ERROR(
-        accumulator.AddWhatMatches(expected, actual, inputs, i));
-    if (progress) progress(i + 1, inputs.size());
-  }
-  return accumulator.error();
+  ABSL_ASSIGN_OR_RETURN(const Model copy, other.Clone());
+  ABSL_ASSIGN_OR_RETURN(const Interpreter interpreter,
+                        Interpreter::Create(copy));
+  return MeasureAgainst(
+      reference, [&](Values call) { return interpreter.Run(std::move(call)); },
+      inputs, metric, progress);
 }
 
 }  // namespace

@@ -28,6 +28,7 @@ graft_cc_library(
     ],
     hdrs = [
         "report.h",
+        "rewrite_log.h",
         "rewriter.h",
         "rule.h",
     ],

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -108,10 +109,14 @@ class Transaction {
   absl::StatusOr<Outcome> Try(const Rule& rule, Node* root, Search& search,
                               absl::FunctionRef<bool(const Match&)> wanted) {
     Outcome outcome;
+    RewriteLog* log = options_.log;
+    if (log != nullptr && log->full()) return outcome;
     absl::Status error;
     const auto visit = [&](const Match& match) {
       if (!wanted(match)) return true;
       KeepOriginal();
+      // The matched nodes lose their names when they are erased.
+      const std::string label = log != nullptr ? LabelOf(rule, match) : "";
       const absl::Status granted = CheckGranted(rule, options_);
       absl::StatusOr<Replaced> replaced =
           !granted.ok() ? granted
@@ -120,6 +125,7 @@ class Transaction {
       if (replaced.ok()) {
         outcome = {.replaced = *std::move(replaced)};
         edited_ = true;
+        if (log != nullptr) log->Admit(rule.name, label);
       } else if (IsRefusal(replaced.status())) {
         if (outcome.refusal) return true;
         outcome.refusal = {rule.name, LabelOf(rule, match),

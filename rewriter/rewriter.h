@@ -22,8 +22,9 @@
 #include "absl/types/span.h"
 #include "graft/ir/graph.h"
 #include "graft/matcher/matcher.h"
-#include "graft/rewriter/report.h"  // IWYU pragma: export
-#include "graft/rewriter/rule.h"    // IWYU pragma: export
+#include "graft/rewriter/report.h"       // IWYU pragma: export
+#include "graft/rewriter/rewrite_log.h"  // IWYU pragma: export
+#include "graft/rewriter/rule.h"         // IWYU pragma: export
 
 namespace graft {
 
@@ -48,6 +49,8 @@ struct RewriteOptions {
   // The assumptions that the caller grants, by name, or "all". A rule that
   // makes any other refuses its matches.
   std::vector<std::string> assume = {};
+  // Optional. It is told of each rewrite, and none is made once it is full.
+  RewriteLog* log = nullptr;
 };
 
 // Applies `rules` until none fires or a limit is reached. In each round, rules

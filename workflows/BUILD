@@ -27,6 +27,36 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "culprit",
+    srcs = ["culprit.cc"],
+    hdrs = ["culprit.h"],
+    implementation_deps = ["//ir:abridge"],
+    deps = [
+        ":progress",
+        "//rewriter",
+        "//runtime:agreement",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
+    name = "match",
+    srcs = ["match.cc"],
+    hdrs = ["match.h"],
+    implementation_deps = [
+        "//ir:status",
+        "//rewriter:rule_file",
+    ],
+    deps = [
+        ":progress",
+        "//matcher",
+        "//model",
+        "//rewriter",
+        "//third_party:libtorch",
+    ],
+)
+
+graft_cc_library(
     name = "optimize",
     srcs = ["optimize.cc"],
     hdrs = ["optimize.h"],
@@ -35,6 +65,7 @@ graft_cc_library(
         "//ir:status",
     ],
     deps = [
+        ":culprit",
         ":progress",
         "//freezing:freeze",
         "//model",
@@ -91,6 +122,15 @@ graft_cc_library(
 )
 
 graft_cc_library(
+    name = "quantize_settings",
+    srcs = ["quantize_settings.cc"],
+    hdrs = ["quantize_settings.h"],
+    implementation_deps = ["//ir:status"],
+    visibility = ["//:project"],
+    deps = ["//quantizer:recipe"],
+)
+
+graft_cc_library(
     name = "rewrite",
     srcs = ["rewrite.cc"],
     hdrs = ["rewrite.h"],
@@ -99,6 +139,7 @@ graft_cc_library(
         "//ir:status",
     ],
     deps = [
+        ":culprit",
         ":progress",
         "//matcher",
         "//model",
@@ -109,6 +150,14 @@ graft_cc_library(
         "//runtime:interpreter",
         "//third_party:libtorch",
     ],
+)
+
+graft_cc_library(
+    name = "timeline",
+    srcs = ["timeline.cc"],
+    hdrs = ["timeline.h"],
+    implementation_deps = ["//model/io:json"],
+    deps = ["//runtime/tuned:plan"],
 )
 
 graft_cc_library(
@@ -128,20 +177,26 @@ graft_cc_test(
     name = "workflows_test",
     srcs = [
         "budget_test.cc",
+        "culprit_test.cc",
+        "diff_test.cc",
         "workflows_test.cc",
     ],
     env = {"OMP_NUM_THREADS": "1"},
     deps = [
         ":compare",
+        ":culprit",
         ":optimize",
         ":quantize",
+        ":quantize_settings",
         ":rewrite",
         "//ir:status",
         "//ir:text",
         "//model:dispatcher_schemas",
         "//model/io:testing",
         "//numeric_suite/testing:models",
+        "//rewriter:rule_file",
         "//runtime:interpreter",
         "//third_party:libtorch",
+        "//workflows/diff",
     ],
 )

@@ -70,14 +70,36 @@ absl::StatusOr<OptimizeReport> OptimizeAndCheck(
     ABSL_RETURN_IF_ERROR(Interpreter::Create(original).status());
   }
   begin("folding", 0);
+  const auto fold = [&](Model& copy, RewriteLog& log) {
+    freeze.folds.log = &log;
+    return options.to_eval_mode ? OptimizeForInference(copy, freeze)
+                                : Freeze(copy, freeze);
+  };
+  const auto replay = [&](RewriteLog& shorter) -> absl::StatusOr<Agreement> {
+    ABSL_ASSIGN_OR_RETURN(Model copy, original.Clone());
+    ABSL_RETURN_IF_ERROR(fold(copy, shorter).status());
+    return CompareModels(original, copy, *inputs);
+  };
+  RewriteLog own_log;
+  RewriteLog& log = freeze.folds.log ? *freeze.folds.log : own_log;
   ABSL_ASSIGN_OR_RETURN(Model result, original.Clone());
-  ABSL_ASSIGN_OR_RETURN(report.folds, options.to_eval_mode
-                                          ? OptimizeForInference(result, freeze)
-                                          : Freeze(result, freeze));
+  ABSL_ASSIGN_OR_RETURN(report.folds, fold(result, log));
   if (options.verify && inputs) {
     begin("checking", 1);
-    ABSL_ASSIGN_OR_RETURN(report.agreement,
-                          CompareModels(original, result, *inputs));
+    const absl::StatusOr<Agreement> check =
+        CompareModels(original, result, *inputs);
+    const bool folds_fail =
+        check.ok() ? !check->ok()
+                   : CompareModels(original, original, *inputs).ok();
+    if (folds_fail && options.find_culprit) {
+      report.culprit = FindCulprit(log, check, replay, options.progress);
+    }
+    if (report.culprit && !check.ok()) {
+      return InContext(absl::StrCat("the result does not run, because of ",
+                                    report.culprit->ToString()),
+                       check.status());
+    }
+    ABSL_ASSIGN_OR_RETURN(report.agreement, check);
   }
   for (const FrozenPass& pass : uncheckable) {
     ABSL_RETURN_IF_ERROR(RunUnchecked(pass, result, report));

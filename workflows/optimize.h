@@ -10,6 +10,7 @@
 #include "graft/freezing/freeze.h"
 #include "graft/model/model.h"
 #include "graft/runtime/agreement.h"
+#include "graft/workflows/culprit.h"  // IWYU pragma: export
 #include "graft/workflows/progress.h"
 
 namespace graft {
@@ -23,6 +24,8 @@ struct OptimizeOptions {
   bool to_eval_mode = true;
   bool verify = true;
   Progress progress = {};
+  // If the check fails, bisects the rewrites: one more check for each halving.
+  bool find_culprit = true;
 };
 
 struct OptimizeReport {
@@ -36,6 +39,7 @@ struct OptimizeReport {
   // Nothing if there were no inputs to check on, or `verify` was false.
   std::optional<Agreement> agreement = {};
   std::vector<std::string> warnings = {};
+  std::optional<Culprit> culprit = {};  // Of a check that failed.
 };
 
 // What `graft optimize` and `graft freeze` do between loading and saving:

@@ -68,31 +68,10 @@ void WarnOfNoMatch(absl::Span<const Rule> rules, const Graph& graph,
   }
 }
 
-void Check(const Model& original, const Model& rewritten, const Values& inputs,
-           bool verify, RewriteOutcome& outcome) {
-  absl::Status failure;
-  if (!verify) {
-    failure = CallCopy(rewritten, inputs);
-  } else if (const auto agreement = CompareModels(original, rewritten, inputs);
-             agreement.ok()) {
-    outcome.agreement = *agreement;
-    if (!agreement->ok()) outcome.verdict = Verdict::kDiffers;
-  } else {
-    failure = agreement.status();
-  }
-  if (failure.ok()) return;
-  const absl::Status as_it_was = CallCopy(original, inputs);
-  if (!as_it_was.ok() && !verify) return;
-  outcome.verdict =
-      as_it_was.ok() ? Verdict::kDoesNotRun : Verdict::kUncheckable;
-  outcome.failure = as_it_was.ok() ? failure : as_it_was;
-}
-
-}  // namespace
-
-absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
-                                               Model& model,
-                                               const RewriteJob& job) {
+// Applies `rules` to each method of `model`, and checks nothing.
+absl::StatusOr<RewriteOutcome> Rewrite(absl::Span<const Rule> rules,
+                                       Model& model, const RewriteJob& job,
+                                       RewriteLog& log) {
   std::vector<Rule> ordered(rules.begin(), rules.end());
   absl::c_stable_sort(ordered, [](const Rule& a, const Rule& b) {
     return a.priority > b.priority;
@@ -104,17 +83,14 @@ absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
     if (rule.prepare != nullptr)
       preparations.insert(std::exchange(rule.prepare, nullptr));
   }
-  const std::optional<Values>& inputs =
-      job.inputs ? job.inputs : model.sample_inputs();
   RewriteOptions limits = job.limits;
   limits.restore_on_error = false;
+  limits.log = &log;
   const auto apply = job.once ? ApplyOnce : ApplyUntilSettled;
 
   RewriteOutcome outcome;
   RewriteReport& rewrites = outcome.rewrites;
-  ProgressOf(job.progress, "rewriting")(0, 2);
-  ABSL_ASSIGN_OR_RETURN(Model result, model.Clone());
-  for (Method& method : result.methods()) {
+  for (Method& method : model.methods()) {
     const int earlier = Edits(rewrites);
     for (const auto prepare : preparations) {
       ABSL_ASSIGN_OR_RETURN(const int edits, prepare(method.graph));
@@ -126,26 +102,80 @@ absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
       return outcome;
     }
     if (Edits(rewrites) == earlier || !job.verify) continue;
-    if (&method.graph == &result.graph()) {
-      outcome.unchecked = !inputs;
+    if (&method.graph == &model.graph()) {
+      outcome.unchecked = !job.inputs && !model.sample_inputs();
     } else {
       outcome.warnings.push_back(
           absl::StrCat("the method ", method.name, " is unchecked"));
     }
   }
   if (rewrites.fired.empty() && rewrites.refusals.empty() &&
-      !result.methods().empty()) {
-    WarnOfNoMatch(ordered, result.graph(), job, outcome);
+      !model.methods().empty()) {
+    WarnOfNoMatch(ordered, model.graph(), job, outcome);
   }
+  return outcome;
+}
+
+// Without `verify`, it is enough that `rewritten` runs.
+absl::StatusOr<Agreement> Compare(const Model& original, const Model& rewritten,
+                                  const Values& inputs, bool verify) {
+  if (verify) return CompareModels(original, rewritten, inputs);
+  ABSL_RETURN_IF_ERROR(CallCopy(rewritten, inputs));
+  return Agreement();
+}
+
+void Check(const Model& original, const Model& rewritten, const Values& inputs,
+           bool verify, RewriteOutcome& outcome) {
+  const absl::StatusOr<Agreement> check =
+      Compare(original, rewritten, inputs, verify);
+  if (check.ok()) {
+    if (verify) outcome.agreement = *check;
+    if (!check->ok()) outcome.verdict = Verdict::kDiffers;
+    return;
+  }
+  const absl::Status as_it_was = CallCopy(original, inputs);
+  if (!as_it_was.ok() && !verify) return;
+  outcome.verdict =
+      as_it_was.ok() ? Verdict::kDoesNotRun : Verdict::kUncheckable;
+  outcome.failure = as_it_was.ok() ? check.status() : as_it_was;
+}
+
+}  // namespace
+
+absl::StatusOr<RewriteOutcome> RewriteAndCheck(absl::Span<const Rule> rules,
+                                               Model& model,
+                                               const RewriteJob& job) {
+  const std::optional<Values>& inputs =
+      job.inputs ? job.inputs : model.sample_inputs();
+  ProgressOf(job.progress, "rewriting")(0, 2);
+  RewriteLog own_log;
+  RewriteLog& log = job.limits.log ? *job.limits.log : own_log;
+  ABSL_ASSIGN_OR_RETURN(Model result, model.Clone());
+  ABSL_ASSIGN_OR_RETURN(RewriteOutcome outcome,
+                        Rewrite(rules, result, job, log));
+  if (!outcome.ok()) return outcome;
   if (const absl::Status kernels = CheckKernels(result); !kernels.ok()) {
     if (job.inputs && job.verify)
       return InContext("the result cannot be checked", kernels);
     outcome.unchecked = false;
     outcome.warnings.push_back(
         absl::StrCat("the result is unchecked: ", kernels.message()));
-  } else if (inputs && (Edits(rewrites) > 0 || job.inputs)) {
+  } else if (inputs && (Edits(outcome.rewrites) > 0 || job.inputs)) {
     ProgressOf(job.progress, "checking")(1, 2);
     Check(model, result, *inputs, job.verify, outcome);
+  }
+  if (job.find_culprit && (outcome.verdict == Verdict::kDiffers ||
+                           outcome.verdict == Verdict::kDoesNotRun)) {
+    const auto replay = [&](RewriteLog& shorter) -> absl::StatusOr<Agreement> {
+      ABSL_ASSIGN_OR_RETURN(Model copy, model.Clone());
+      ABSL_RETURN_IF_ERROR(Rewrite(rules, copy, job, shorter).status());
+      return Compare(model, copy, *inputs, job.verify);
+    };
+    outcome.culprit = FindCulprit(
+        log,
+        outcome.agreement ? absl::StatusOr<Agreement>(*outcome.agreement)
+                          : outcome.failure,
+        replay, job.progress);
   }
   if (outcome.ok()) model = std::move(result);
   return outcome;

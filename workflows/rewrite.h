@@ -12,6 +12,7 @@
 #include "graft/model/model.h"
 #include "graft/rewriter/rewriter.h"
 #include "graft/runtime/agreement.h"
+#include "graft/workflows/culprit.h"  // IWYU pragma: export
 #include "graft/workflows/progress.h"
 
 namespace graft {
@@ -28,6 +29,8 @@ struct RewriteJob {
   bool normalize = false;
   RewriteOptions limits = {};
   Progress progress = {};
+  // If the check fails, bisects the rewrites: one more check for each halving.
+  bool find_culprit = true;
 };
 
 struct RewriteOutcome {
@@ -48,6 +51,7 @@ struct RewriteOutcome {
   // The main method changed, and there were no inputs to check it on.
   bool unchecked = false;
   std::vector<std::string> warnings = {};
+  std::optional<Culprit> culprit = {};  // Of a check that failed.
 };
 
 // What `graft rewrite` does between loading and saving: apply `rules` to every

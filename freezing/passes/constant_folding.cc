@@ -134,7 +134,8 @@ class Folder {
 
   absl::Status FoldBlock(const Block& block) {
     for (Node* node = block.first(); node != block.output();) {
-      if (const Block* taken = TakenBranch(*node)) {
+      if (const Block* taken = TakenBranch(*node);
+          taken != nullptr && context_.Admit(Name(), *node)) {
         ABSL_ASSIGN_OR_RETURN(node, Inline(node, *taken));
         continue;
       }
@@ -248,6 +249,7 @@ class Folder {
     const Node* twin =
         context_.tests_identity ? nullptr : deferred_.FindTwin(*node);
     if (twin == nullptr) return deferred_.Add(node);
+    if (!context_.Admit(Name(), *node)) return;
     for (Value* result : node->results()) {
       graph_.ReplaceUses(result, twin->result(result->index()));
     }
@@ -300,6 +302,7 @@ class Folder {
 
   // Last call first, so that a result has no readers but those outside.
   void Replace(const Group& group, const Outcome& outcome) {
+    if (!context_.Admit(Name(), *group.calls().back())) return;
     for (auto next = group.calls().rbegin(); next != group.calls().rend();
          ++next) {
       Node* node = *next;

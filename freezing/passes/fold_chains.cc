@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <iterator>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "graft/freezing/passes/channel_steps.h"
 #include "graft/freezing/passes/foldable_layer.h"
 #include "graft/freezing/passes/guard.h"
@@ -53,10 +55,15 @@ class ChainFolder {
       map = Compose(map, step->map);
     }
     if (fired.size() < 2) return absl::OkStatus();
+    const std::string label = call->label();
     const absl::Status status = Replace(chain, *layer, map);
     if (!status.ok()) return IsRefusal(status) ? absl::OkStatus() : status;
     for (const absl::string_view pass : fired)
       ++report_.fired[std::string(pass)];
+    if (context_.log != nullptr) {
+      const std::set<absl::string_view> passes(fired.begin(), fired.end());
+      context_.log->Admit(absl::StrJoin(passes, " with "), label);
+    }
     return absl::OkStatus();
   }
 
@@ -125,6 +132,7 @@ absl::Status FoldChains(absl::Span<const FrozenPass> passes,
                         FoldReport& report) {
   ChainFolder folder(passes, context, graph, report);
   for (Node* node : graph.AllNodes()) {
+    if (context.log != nullptr && context.log->full()) break;
     if (node->erased()) continue;
     ABSL_RETURN_IF_ERROR(folder.FoldAfter(node));
   }

@@ -124,10 +124,13 @@ absl::StatusOr<Value*> Transpose(const Match& match, const Effects& effects,
 
 // Makes the linear layers of one block that share an input into one, followed
 // by slices. A group has any number of members, so this is not a rule.
-absl::Status ConcatLinears(PassContext& /*context*/, Graph& graph,
+absl::Status ConcatLinears(PassContext& context, Graph& graph,
                            FoldReport& report) {
   for (const std::vector<Linear>& group : GroupLinears(graph)) {
-    if (group.size() < 2) continue;
+    if (group.size() < 2 ||
+        !context.Admit(FrozenPass::kConcatLinear.name, *group.front().node)) {
+      continue;
+    }
     ABSL_RETURN_IF_ERROR(Concat(group));
     ++report.fired[std::string(FrozenPass::kConcatLinear.name)];
   }

@@ -409,10 +409,14 @@ absl::Status RaiseInt8Products(PassContext& context, Graph& graph,
   }
   Raiser raiser(graph, context.source);
   for (Node* node : nodes) {
+    if (context.log != nullptr && context.log->full()) break;
     if (node->erased()) continue;
+    const std::string label = node->label();
     ABSL_ASSIGN_OR_RETURN(const bool raised, raiser.Raise(*node));
-    if (raised)
-      ++report.fired[std::string(FrozenPass::kRaiseInt8Products.name)];
+    if (!raised) continue;
+    const absl::string_view name = FrozenPass::kRaiseInt8Products.name;
+    ++report.fired[std::string(name)];
+    if (context.log != nullptr) context.log->Admit(name, label);
   }
   return absl::OkStatus();
 }

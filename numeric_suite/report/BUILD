@@ -10,6 +10,21 @@ graft_embed(
     namespace = "graft",
 )
 
+graft_embed(
+    name = "theme",
+    srcs = {"kPageTheme": "theme.css"},
+    namespace = "graft",
+)
+
+graft_cc_library(
+    name = "fill_page",
+    srcs = ["fill_page.cc"],
+    hdrs = ["fill_page.h"],
+    implementation_deps = [":theme"],
+    visibility = ["//:project"],
+    deps = ["//third_party:json"],
+)
+
 graft_cc_library(
     name = "report",
     srcs = [
@@ -22,7 +37,10 @@ graft_cc_library(
         "fix_command.h",
         "report.h",
     ],
-    implementation_deps = [":page"],
+    implementation_deps = [
+        ":fill_page",
+        ":page",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         "//numeric_suite:comparison",

@@ -9,9 +9,9 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/string_view.h"
 #include "graft/numeric_suite/comparison.h"
+#include "graft/numeric_suite/report/fill_page.h"
 #include "graft/numeric_suite/report/fix_command.h"
 #include "graft/numeric_suite/report/page.h"
 #include "nlohmann/json.hpp"
@@ -207,15 +207,7 @@ std::string ComparisonToHtml(const Comparison& comparison,
           FixCommand::KeepFloatFlag(layer["name"].get<std::string>());
     }
   }
-  // Without "<", nothing in the data can end its element or open a comment.
-  const std::string data =
-      absl::StrReplaceAll(json.dump(-1, ' ', /*ensure_ascii=*/false,
-                                    Json::error_handler_t::replace),
-                          {{"<", "\\u003c"}});
-  return absl::StrReplaceAll(kComparisonPage,
-                             {{"/*STYLE*/", kComparisonStyle},
-                              {"/*DATA*/", data},
-                              {"/*SCRIPT*/", kComparisonScript}});
+  return FillPage(kComparisonPage, kComparisonStyle, json, kComparisonScript);
 }
 
 }  // namespace graft

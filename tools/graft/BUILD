@@ -6,11 +6,18 @@ package(default_visibility = ["//:project"])
 graft_cc_binary(
     name = "graft",
     srcs = ["main.cc"],
-    # The argument parser is slow to compile, and runs once.
-    copts = UNOPTIMIZED,
     # Where the release archive has the libraries.
     linkopts = ["-Wl,-rpath,$$ORIGIN/../lib"],
     visibility = ["//visibility:public"],
+    deps = [":program"],
+)
+
+graft_cc_library(
+    name = "program",
+    srcs = ["program.cc"],
+    hdrs = ["program.h"],
+    # The argument parser is slow to compile, and runs once.
+    copts = UNOPTIMIZED,
     deps = [
         ":command",
         ":invoke",
@@ -18,6 +25,7 @@ graft_cc_binary(
         "//third_party:cli11",
         "//tools/graft/check:commands",
         "//tools/graft/compare:commands",
+        "//tools/graft/diff:commands",
         "//tools/graft/models:commands",
         "//tools/graft/partition:commands",
         "//tools/graft/qat:commands",
@@ -45,6 +53,7 @@ graft_cc_library(
     deps = [
         ":command",
         ":terminal",
+        "//bazel:version",
         "//ir:status",
         "//model:exceptions",
         "//model/io:atomic_file",
@@ -72,4 +81,16 @@ sh_test(
         "//model/pt2:testdata/programs/unsigned.pt2",
         "//runtime/tuned/tests:decoders",
     ],
+)
+
+sh_test(
+    name = "debugging_test",
+    srcs = ["debugging_test.sh"],
+    data = [
+        ":graft",
+        "//docs:debugging.md",
+        "//examples/debugging:files",
+        "//examples/digits:files",
+    ],
+    env_inherit = ["GRAFT_PREFIX"],
 )

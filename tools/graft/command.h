@@ -1,5 +1,5 @@
 // What a subcommand of `graft` is made of. Each has a file of its own, which
-// describes it as data; only main.cc knows the argument parser.
+// describes it as data; only program.cc knows the argument parser.
 
 #ifndef GRAFT_TOOLS_GRAFT_COMMAND_H_
 #define GRAFT_TOOLS_GRAFT_COMMAND_H_
@@ -58,7 +58,7 @@ struct Option {
 Option Reads(Content content, Option option);
 Option Writes(Content content, Option option);
 
-// What a command has to say. main.cc prints `text`, or with --json, `json`.
+// What a command has to say. invoke.cc prints `text`, or with --json, `json`.
 struct Output {
   std::string& text;
   nlohmann::ordered_json& json;
@@ -77,7 +77,7 @@ class Command {
   };
 
   virtual ~Command() = default;
-  // main.cc adds --json, --threads and --op-library to every command.
+  // program.cc adds --json, --threads and --op-library to every command.
   virtual Description Describe() = 0;
   // An error is printed on one line, with exit status 1 unless it comes from
   // one of the two functions below.

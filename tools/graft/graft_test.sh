@@ -36,7 +36,7 @@ while read line; do
 done < <(awk '/^```/ { inside = $0 == "```sh" } inside' "$runfiles/README.md")
 ((commands >= 5)) || fail "the README has only $commands commands"
 
-for command in bench compare freeze inspect match mode optimize quantize rewrite run; do
+for command in bench compare diff freeze inspect match mode optimize quantize reduce rewrite run; do
   expect 0 "Example: graft $command" "$command" --help
 done
 expect 0 LibTorch --version

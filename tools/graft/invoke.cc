@@ -14,6 +14,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "graft/bazel/version.h"
 #include "graft/ir/status.h"
 #include "graft/model/exceptions.h"
 #include "graft/tools/graft/file_clashes.h"
@@ -100,6 +101,8 @@ int Invoke(Command& command, const CommonOptions& options) {
   return ExitStatus(status);
 }
 
-std::string Version() { return "graft 0.1.0 (LibTorch " TORCH_VERSION ")"; }
+std::string Version() {
+  return absl::StrCat("graft ", kVersion, " (LibTorch " TORCH_VERSION ")");
+}
 
 }  // namespace graft::cli

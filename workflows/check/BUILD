@@ -52,6 +52,7 @@ graft_cc_library(
         "//rewriter",
         "//runtime:interpreter",
         "//third_party:libtorch",
+        "//workflows:progress",
     ],
 )
 

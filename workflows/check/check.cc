@@ -99,6 +99,9 @@ class Search {
         std::max(kLeastWork, kWorkForEachTrial * options_.trials);
     int64_t exploring = 0;
     while (!IsDone() && work_ < budget) {
+      if (options_.progress) {
+        options_.progress("checking", report_.tried.trials, options_.trials);
+      }
       const int64_t before = work_;
       if (seeded_.empty() || (dice_.Chance(0.2) && 2 * exploring < work_)) {
         ABSL_RETURN_IF_ERROR(Explore());

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "graft/rewriter/rule.h"
 #include "graft/workflows/check/report.h"  // IWYU pragma: export
+#include "graft/workflows/progress.h"
 
 namespace graft {
 
@@ -29,6 +30,7 @@ struct CheckOptions {
   // wherever the rewriter then refuses the match or mends the difference. For
   // rules that mean to leave that to it, as one from relu_ to relu does.
   bool with_rewriter = false;
+  Progress progress = {};  // Told of the trials.
 };
 
 // Builds small graphs that the rule's pattern matches, and compares each with

@@ -6,6 +6,7 @@ graft_cc_library(
     srcs = ["check.cc"],
     visibility = ["//tools/graft:__pkg__"],
     deps = [
+        ":summary",
         "//ir:status",
         "//third_party:json",
         "//tools/graft:command",
@@ -14,6 +15,19 @@ graft_cc_library(
         "//workflows/check",
     ],
     alwayslink = True,
+)
+
+graft_cc_library(
+    name = "summary",
+    srcs = ["summary.cc"],
+    hdrs = ["summary.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//third_party:json",
+        "//tools/graft:terminal",
+        "//tools/graft/rules:shared",
+        "//workflows/check",
+    ],
 )
 
 sh_test(

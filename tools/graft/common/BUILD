@@ -1,6 +1,19 @@
 load("//bazel:rules.bzl", "graft_cc_library")
 
-package(default_visibility = ["//tools/graft:__subpackages__"])
+package(default_visibility = ["//:project"])
+
+graft_cc_library(
+    name = "culprit",
+    srcs = ["culprit.cc"],
+    hdrs = ["culprit.h"],
+    deps = [
+        "//third_party:json",
+        "//third_party:libtorch",
+        "//tools/graft:command",
+        "//tools/graft:terminal",
+        "//workflows:culprit",
+    ],
+)
 
 graft_cc_library(
     name = "metric_flags",
@@ -10,6 +23,18 @@ graft_cc_library(
         "//numeric_suite:metric",
         "//third_party:libtorch",
         "//tools/graft:command",
+    ],
+)
+
+graft_cc_library(
+    name = "page_flag",
+    srcs = ["page_flag.cc"],
+    hdrs = ["page_flag.h"],
+    deps = [
+        "//ir:status",
+        "//model/io:atomic_file",
+        "//tools/graft:command",
+        "//tools/graft:terminal",
     ],
 )
 

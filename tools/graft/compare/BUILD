@@ -2,13 +2,10 @@ load("//bazel:rules.bzl", "graft_cc_library")
 
 graft_cc_library(
     name = "commands",
-    srcs = [
-        "compare.cc",
-        "tables.cc",
-        "tables.h",
-    ],
+    srcs = ["compare.cc"],
     visibility = ["//tools/graft:__pkg__"],
     deps = [
+        ":tables",
         "//ir:status",
         "//model",
         "//model:dataset",
@@ -26,4 +23,17 @@ graft_cc_library(
         "//workflows:compare",
     ],
     alwayslink = True,
+)
+
+graft_cc_library(
+    name = "tables",
+    srcs = ["tables.cc"],
+    hdrs = ["tables.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//numeric_suite:comparison",
+        "//numeric_suite/report",
+        "//third_party:libtorch",
+        "//tools/graft:terminal",
+    ],
 )

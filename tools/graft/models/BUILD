@@ -1,4 +1,5 @@
 load("//bazel:rules.bzl", "graft_cc_library")
+load("//bazel:shell.bzl", "sh_test")
 
 graft_cc_library(
     name = "commands",
@@ -8,6 +9,7 @@ graft_cc_library(
         "model_call.cc",
         "model_call.h",
         "optimize.cc",
+        "reduce.cc",
         "result_folder.cc",
         "result_folder.h",
         "run.cc",
@@ -24,6 +26,7 @@ graft_cc_library(
         "//model:dataset",
         "//model:model_file",
         "//model:tensor_file",
+        "//model/io:atomic_file",
         "//model/pt2",
         "//runtime:agreement",
         "//runtime:interpreter",
@@ -34,8 +37,21 @@ graft_cc_library(
         "//third_party:libtorch",
         "//tools/graft:command",
         "//tools/graft:terminal",
+        "//tools/graft/common:culprit",
         "//tools/graft/common:switched",
         "//workflows:optimize",
+        "//workflows:timeline",
+        "//workflows/reduce",
     ],
     alwayslink = True,
+)
+
+sh_test(
+    name = "reduce_test",
+    srcs = ["reduce_test.sh"],
+    data = [
+        "reduce_test.py",
+        "//tools/graft",
+    ],
+    env_inherit = ["GRAFT_PREFIX"],
 )

@@ -10,8 +10,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "graft/ir/status.h"
+#include "graft/model/io/atomic_file.h"
 #include "graft/tools/graft/models/runner.h"
 #include "graft/tools/graft/terminal.h"
+#include "graft/workflows/timeline.h"
 #include "nlohmann/json.hpp"
 
 namespace graft::cli {
@@ -46,28 +48,35 @@ class Bench : public Command {
         "bench",
         "Time a model's calls after a warm-up, or each call of a folder once",
         "graft bench model.pt2 --threads 2 --profile",
-        runner_.Describe({{"--runs", &runs_, "Timed calls; 30 by default", "N"},
-                          {"--profile", &profile_,
-                           "Time each step of the plan as well; of a folder, "
-                           "that of its last call"}})};
+        runner_.Describe(
+            {{"--runs", &runs_, "Timed calls; 30 by default", "N"},
+             {"--profile", &profile_,
+              "Time each step of the plan as well; of a folder, "
+              "that of its last call"},
+             Writes(Content::kReport,
+                    {"--trace", &trace_path_,
+                     "Save a timeline of that call's steps, for Perfetto",
+                     "FILE"})})};
   }
 
   absl::Status Run(Output output) override {
-    if (runner_.has_stream() && runs_ > 0 && !profile_) {
+    if (runner_.has_stream() && runs_ > 0 && !times_steps()) {
       return UsageError(
           "each call of a folder is timed once; leave --runs out");
     }
     ABSL_ASSIGN_OR_RETURN(const double load,
                           Milliseconds([&] { return runner_.Load(); }));
-    if (profile_ && runner_.engine() == nullptr) {
+    if (times_steps() && runner_.engine() == nullptr) {
       return UsageError(
-          "--profile times the tuned engine's plan; leave --engine out");
+          "--profile and --trace time the tuned engine's plan; leave --engine "
+          "out");
     }
     return runner_.has_stream() ? TimeStream(load, output)
                                 : TimeRepeats(load, output);
   }
 
  private:
+  bool times_steps() const { return profile_ || !trace_path_.empty(); }
   int runs() const { return runs_ > 0 ? runs_ : 30; }
 
   absl::StatusOr<double> Time(const Values& inputs,
@@ -86,7 +95,7 @@ class Bench : public Command {
     }
     Summarize({times.begin() + kWarmUps, times.end()}, load, times.front(),
               output);
-    return profile_ ? Profile(inputs, output) : absl::OkStatus();
+    return times_steps() ? Profile(inputs, output) : absl::OkStatus();
   }
 
   absl::Status TimeStream(double load, Output output) {
@@ -103,7 +112,7 @@ class Bench : public Command {
     output.json["calls_ms"] = times;
     absl::StrAppendFormat(&output.text, "the whole stream took %.1f ms\n",
                           absl::c_accumulate(times, 0.0));
-    if (!profile_) return absl::OkStatus();
+    if (!times_steps()) return absl::OkStatus();
     // The last call is profiled in the state that it met.
     ABSL_RETURN_IF_ERROR(runner_.session()->Reset());
     for (size_t i = 0;; ++i) {
@@ -119,14 +128,22 @@ class Bench : public Command {
                           session != nullptr
                               ? session->Profile(inputs, runs())
                               : runner_.engine()->Profile(inputs, runs()));
-    absl::StrAppend(&output.text, "\n", PrintableLines(plan.ProfileToString()));
-    output.json["profile"] = PlanToJson(plan);
+    if (profile_) {
+      absl::StrAppend(&output.text, "\n",
+                      PrintableLines(plan.ProfileToString()));
+      output.json["profile"] = PlanToJson(plan);
+    }
+    if (trace_path_.empty()) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(
+        WriteFileAtomically(trace_path_, PlanToChromeTrace(plan)));
+    absl::StrAppend(&output.text, "Wrote ", Printable(trace_path_), "\n");
     return absl::OkStatus();
   }
 
   Runner runner_;
   int runs_ = 0;  // Unless it is given.
   bool profile_ = false;
+  std::string trace_path_;
 };
 
 const bool kRegistered = RegisterCommand(std::make_unique<Bench>());

@@ -37,6 +37,7 @@ struct EngineFlags {
   std::vector<Option> Describe(std::vector<Option> first);
   // Warns if the processor lacks the precision.
   absl::StatusOr<EngineOptions> options() const;
+  bool operator==(const EngineFlags&) const = default;
 
   bool no_onednn = false;
   bool no_winograd = false;

@@ -15,6 +15,7 @@
 #include "graft/ir/status.h"
 #include "graft/model/model_file.h"
 #include "graft/runtime/agreement.h"
+#include "graft/tools/graft/common/culprit.h"
 #include "graft/tools/graft/common/switched.h"
 #include "graft/tools/graft/models/model_call.h"
 #include "graft/tools/graft/terminal.h"
@@ -115,8 +116,7 @@ class FreezeCommand : public Command {
       report->folds.fired[rule] += calls;
     ReportFolds(report->folds, explain_, output);
     ReportDropped(report->dropped, output);
-    ABSL_RETURN_IF_ERROR(
-        InContext(call_.path, ReportCheck(report->agreement, output)));
+    ABSL_RETURN_IF_ERROR(InContext(call_.path, ReportCheck(*report, output)));
     ABSL_RETURN_IF_ERROR(SaveModel(model, output_path_));
     absl::StrAppend(&output.text, "saved ", Printable(output_path_), "\n");
     return absl::OkStatus();
@@ -137,8 +137,8 @@ class FreezeCommand : public Command {
             .verify = !no_verify_};
   }
 
-  absl::Status ReportCheck(const std::optional<Agreement>& agreement,
-                           Output output) const {
+  absl::Status ReportCheck(const OptimizeReport& report, Output output) const {
+    const std::optional<Agreement>& agreement = report.agreement;
     output.json["max_abs_error"] = nullptr;
     if (!agreement) {
       return absl::OkStatus();
@@ -148,9 +148,11 @@ class FreezeCommand : public Command {
                           "largest difference from the original: %.3g\n",
                           agreement->max_abs_error);
     if (agreement->ok()) return absl::OkStatus();
-    return CheckMissed(
-        absl::StrCat("nothing was saved, because ", agreement->mismatch,
-                     "; --exact leaves out the folds that change rounding"));
+    return CheckMissed(absl::StrCat("nothing was saved, because ",
+                                    agreement->mismatch,
+                                    ReportCulprit(report.culprit, output),
+                                    "; --skip leaves out a rule, and --exact "
+                                    "the folds that change rounding"));
   }
 
   const bool to_eval_mode_;

@@ -12,18 +12,16 @@ graft_cc_library(
         "quantize.cc",
         "subject.cc",
         "subject.h",
-        "summary.cc",
-        "summary.h",
     ],
     visibility = ["//tools/graft:__subpackages__"],
     deps = [
+        ":summary",
         "//ir:status",
         "//model",
         "//model:dataset",
         "//model:model_file",
         "//model/io:atomic_file",
         "//model/io:mapped_file",
-        "//numeric_suite/report",
         "//quant_patterns:pattern_table",
         "//quantizer:convert",
         "//quantizer:origin",
@@ -38,8 +36,24 @@ graft_cc_library(
         "//tools/graft/common:switched",
         "//workflows:progress",
         "//workflows:quantize",
+        "//workflows:quantize_settings",
     ],
     alwayslink = True,
+)
+
+graft_cc_library(
+    name = "summary",
+    srcs = ["summary.cc"],
+    hdrs = ["summary.h"],
+    visibility = ["//:project"],
+    deps = [
+        "//numeric_suite/report",
+        "//third_party:json",
+        "//third_party:libtorch",
+        "//tools/graft:command",
+        "//tools/graft:terminal",
+        "//workflows:quantize",
+    ],
 )
 
 cc_binary(

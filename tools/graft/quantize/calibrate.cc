@@ -11,6 +11,7 @@
 #include "graft/tools/graft/common/switched.h"
 #include "graft/tools/graft/quantize/progress_log.h"
 #include "graft/tools/graft/quantize/subject.h"
+#include "graft/tools/graft/quantize/summary.h"
 #include "graft/tools/graft/terminal.h"
 #include "graft/workflows/quantize.h"
 #include "nlohmann/json.hpp"

@@ -28,12 +28,11 @@
 #include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/quantize/summary.h"
 #include "graft/tools/graft/terminal.h"
+#include "graft/workflows/quantize_settings.h"
 #include "nlohmann/json.hpp"
 
 namespace graft::cli {
 namespace {
-
-using proto::Settings;
 
 // Where a search's recipe goes if no file is named for it: beside `model`, and
 // never over other text.
@@ -66,48 +65,48 @@ class QuantizeCommand : public Command {
         options.end(),
         {Writes(Content::kModel, {"-o,--output", &output_path_,
                                   "Where to save the model", "OUT", true}),
-         {"--dynamic", &dynamic_,
+         {"--dynamic", &settings_.dynamic,
           "Find the ranges of linear and recurrent layers on each call"},
          {"--weights",
-          &weights_,
+          &settings_.weights,
           "Store linear layers and embeddings with a scale for each group of "
           "weights",
           "TYPE",
           false,
           {"int8", "int4"}},
          {.names = "--group-size",
-          .target = &group_size_,
+          .target = &settings_.group_size,
           .help = "How many weights share a scale (default: 32)",
           .value_name = "N",
           .minimum = 2},
          {"--effort",
-          &effort_,
+          &settings_.effort,
           "best spends minutes on learning the rounding (default: fast)",
           "LEVEL",
           false,
           {"fast", "best"}},
          {"--target",
-          &target_,
+          &settings_.target,
           "The processors to suit; vnni allows all 8 bits in every weight "
           "(default: avx2)",
           "CPU",
           false,
           {"avx2", "vnni"}},
-         {"--float16", &float16_, "Only store the weights in float16"},
-         {"--keep-float", &keep_float_, "Leave this layer or module in float",
-          "LAYER"},
+         {"--float16", &settings_.float16, "Only store the weights in float16"},
+         {"--keep-float", &settings_.keep_float,
+          "Leave this layer or module in float", "LAYER"},
          {"--no-verify", &no_verify_,
           "Save the model however far its output is from the float one's"},
          Reads(Content::kInputs,
                {"--validation", &validation_path_,
                 "Inputs to measure the output's error on", "DATA"}),
          {"--observer",
-          &observer_,
+          &settings_.observer,
           "How ranges are chosen (default: histogram)",
           "KIND",
           false,
           {"histogram", "min-max", "percentile"}},
-         {"--smoothing", &smoothing_,
+         {"--smoothing", &settings_.smoothing,
           "Move this share of a linear layer's input spread into its weight",
           "ALPHA"},
          Reads(Content::kStatistics,
@@ -149,54 +148,14 @@ class QuantizeCommand : public Command {
  private:
   // The file's recipe, with the flags on top.
   absl::StatusOr<Recipe> BuildRecipe() const {
-    if (float16_ && (dynamic_ || !weights_.empty())) {
-      return UsageError(absl::StrCat("choose one of ",
-                                     dynamic_ ? "--dynamic" : "--weights",
-                                     " and --float16"));
-    }
     if (!recipe_path_.empty() && !recipe_of_path_.empty()) {
       return UsageError("choose one of --recipe and --recipe-of");
     }
-    Recipe flags;
-    Settings settings;
-    if (dynamic_ || !weights_.empty())
-      settings.set_precision(Settings::GROUPED);
-    if (!weights_.empty()) {
-      settings.mutable_weights()->set_bits(weights_ == "int4" ? 4 : 8);
-    }
-    if (group_size_ > 0)
-      settings.mutable_weights()->set_group_size(group_size_);
-    if (effort_ == "best")
-      settings.mutable_weights()->set_rounding(Settings::LEARNED);
-    if (target_ == "vnni") settings.mutable_weights()->set_reduce_range(false);
-    if (float16_) settings.set_precision(Settings::FLOAT16);
-    if (smoothing_) settings.set_smoothing(*smoothing_);
-    if (!observer_.empty()) {
-      settings.mutable_activations()->set_observer(
-          observer_ == "histogram" ? Settings::HISTOGRAM
-          : observer_ == "min-max" ? Settings::MIN_MAX
-                                   : Settings::PERCENTILE);
-    }
-    *flags.mutable_defaults() = std::move(settings);
-    for (const std::string& layer : keep_float_) KeepFloat(layer, flags);
-    if (const absl::Status status = CheckRecipe(flags); !status.ok()) {
-      return UsageError(status.message());
+    if (const auto alone = RecipeFor(settings_); !alone.ok()) {
+      return UsageError(alone.status().message());
     }
     ABSL_ASSIGN_OR_RETURN(Recipe recipe, ReadRecipe());
-    // Under a recipe of version 1, --dynamic keeps its meaning.
-    if (dynamic_ && weights_.empty() && !HasCurrentDefaults(recipe)) {
-      flags.mutable_defaults()->set_precision(Settings::DYNAMIC_INT8);
-    }
-    recipe.MergeFrom(flags);
-    if (effort_ == "fast" &&
-        recipe.defaults().weights().rounding() == Settings::LEARNED) {
-      recipe.mutable_defaults()->mutable_weights()->set_rounding(
-          Settings::COMPENSATED);
-    }
-    if (target_ == "avx2" && !recipe.defaults().weights().reduce_range()) {
-      recipe.mutable_defaults()->mutable_weights()->clear_reduce_range();
-    }
-    return recipe;
+    return RecipeFor(settings_, std::move(recipe));
   }
 
   absl::StatusOr<Recipe> ReadRecipe() const {
@@ -226,9 +185,10 @@ class QuantizeCommand : public Command {
           "alone need none");
     }
     if (NeedsData(recipe)) {
-      return UsageError(absl::StrCat(
-          effort_ == "best" ? "--effort best" : "the recipe's rounding",
-          " needs typical inputs; give them with --calibration"));
+      return UsageError(
+          absl::StrCat(settings_.effort == "best" ? "--effort best"
+                                                  : "the recipe's rounding",
+                       " needs typical inputs; give them with --calibration"));
     }
     return absl::OkStatus();
   }
@@ -282,18 +242,10 @@ class QuantizeCommand : public Command {
 
   Subject subject_;
   std::string output_path_;
-  bool dynamic_ = false;
-  bool float16_ = false;
-  std::string weights_;
-  int group_size_ = 0;
-  std::string effort_;
-  std::string target_;
-  std::vector<std::string> keep_float_;
+  QuantizeSettings settings_;
   BudgetFlags budget_;
   bool no_verify_ = false;
   std::string validation_path_;
-  std::string observer_;
-  std::optional<double> smoothing_;
   std::vector<std::string> statistics_paths_;
   std::string recipe_path_;
   std::string recipe_of_path_;

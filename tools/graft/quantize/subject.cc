@@ -10,10 +10,6 @@
 
 namespace graft::cli {
 
-std::string CountOfCalls(size_t calls) {
-  return absl::StrCat(calls, calls == 1 ? " call" : " calls");
-}
-
 std::vector<Option> Subject::Options(bool needs_calibration) {
   return {
       Reads(Content::kModel,

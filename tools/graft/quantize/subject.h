@@ -16,9 +16,6 @@
 
 namespace graft::cli {
 
-// "1 call", "8 calls".
-std::string CountOfCalls(size_t calls);
-
 // A float model, with its pattern table and its calibration data. Like its
 // command, it is never moved.
 class Subject {

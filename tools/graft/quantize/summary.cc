@@ -14,7 +14,6 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
 #include "graft/numeric_suite/report/report.h"
-#include "graft/tools/graft/quantize/subject.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
 
@@ -126,6 +125,10 @@ absl::Status ReportSearch(const QuantizeReport::Search& search, bool met,
 }
 
 }  // namespace
+
+std::string CountOfCalls(size_t calls) {
+  return absl::StrCat(calls, calls == 1 ? " call" : " calls");
+}
 
 absl::Status Summarize(const QuantizeReport& report, Output output) {
   output.json["calibration_calls"] = report.calibration_calls;

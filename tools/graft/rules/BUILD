@@ -9,6 +9,7 @@ graft_cc_library(
     ],
     visibility = ["//tools/graft:__pkg__"],
     deps = [
+        ":match_summary",
         ":shared",
         "//freezing/mode:model_mode",
         "//ir:abridge",
@@ -24,9 +25,28 @@ graft_cc_library(
         "//third_party:libtorch",
         "//tools/graft:command",
         "//tools/graft:terminal",
+        "//tools/graft/common:culprit",
+        "//tools/graft/common:page_flag",
+        "//workflows:match",
         "//workflows:rewrite",
+        "//workflows/picture",
     ],
     alwayslink = True,
+)
+
+graft_cc_library(
+    name = "match_summary",
+    srcs = ["match_summary.cc"],
+    hdrs = ["match_summary.h"],
+    visibility = ["//:project"],
+    deps = [
+        ":shared",
+        "//third_party:json",
+        "//third_party:libtorch",
+        "//tools/graft:command",
+        "//tools/graft:terminal",
+        "//workflows:match",
+    ],
 )
 
 graft_cc_library(

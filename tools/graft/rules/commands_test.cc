@@ -1,4 +1,4 @@
-// Runs the three commands on files, as main.cc would after parsing.
+// Runs the three commands on files, as program.cc would after parsing.
 
 #include <ATen/ops/arange.h>
 

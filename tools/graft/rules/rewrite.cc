@@ -20,6 +20,7 @@
 #include "graft/rewriter/rewriter.h"
 #include "graft/runtime/agreement.h"
 #include "graft/tools/graft/command.h"
+#include "graft/tools/graft/common/culprit.h"
 #include "graft/tools/graft/rules/shared.h"
 #include "graft/tools/graft/terminal.h"
 #include "nlohmann/json.hpp"
@@ -177,16 +178,17 @@ class RewriteCommand final : public Command {
       absl::StrAppendFormat(&output.text, "The largest difference is %.3g.\n",
                             agreement->max_abs_error);
     }
+    const std::string culprit = ReportCulprit(outcome.culprit, output);
     if (outcome.verdict == kDiffers) {
       return CheckMissed(absl::StrCat(
           "the rewritten model differs, so it is not saved: ",
-          outcome.agreement->mismatch,
+          outcome.agreement->mismatch, culprit,
           "; correct the replacement, or pass --no-verify if it is meant to"));
     }
     if (outcome.verdict == kDoesNotRun) {
       return CheckMissed(
           absl::StrCat("the rewritten model does not run, so it is not saved: ",
-                       outcome.failure.message()));
+                       outcome.failure.message(), culprit));
     }
     return InContext(model_ +
                          " does not run, so the rewrite cannot be checked "

@@ -1,0 +1,8 @@
+filegroup(
+    name = "files",
+    srcs = [
+        "device.rules",
+        "is_wrong.sh",
+    ],
+    visibility = ["//:project"],
+)
