@@ -32,7 +32,11 @@ static_assert(kBlockChannels <= kMostFinishedColumns);
 
 std::optional<Staged> SlidingForm(const Filter& filter, Arithmetic arithmetic) {
   if (!CanSlide(filter)) return std::nullopt;
-  if (arithmetic == Arithmetic::kFloat) return Staged::kFloats;
+  if (arithmetic == Arithmetic::kFloat) {
+    // It gains only where there are registers enough to hold the weights.
+    return TileWidth() > PanelWidth() ? std::optional(Staged::kFloats)
+                                      : std::nullopt;
+  }
   if (arithmetic == Arithmetic::kBfloat16) return Staged::kBfloat16Pairs;
   if (AvailableDotProducts().integers) return Staged::kByteQuads;
   return std::nullopt;

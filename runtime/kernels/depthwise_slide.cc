@@ -167,8 +167,8 @@ HWY_NOINLINE void SlideAlong(const Row& row, const Word* __restrict weights,
     });
     column += kStride;
     if (x < 0) continue;
-    if (finisher != nullptr) {
-      finisher->FinishInRegisters<kForm == Staged::kByteQuads, 1, kVectors>(
+    if (kForm != Staged::kByteQuads && finisher != nullptr) {
+      finisher->FinishInRegisters</*kInteger=*/false, 1, kVectors>(
           sums[kOpen - 1], first_pixel + x);
       continue;
     }
@@ -227,12 +227,15 @@ void SlideOver(const DepthwiseBand& band) {
        first += kStep) {
     const Range channels{first, std::min(first + kStep, band.channels.end)};
     const Finisher finisher(band.finishing, channels);
+    // The constants that round integer sums would crowd out the weights.
+    const bool in_registers =
+        kForm != Staged::kByteQuads && finisher.suits_registers();
     Row row{.pixel_bytes = pixel_bytes,
             .input_width = input.width,
             .pad = across.pad_before,
             .width = width,
             .channels = channels.size(),
-            .finisher = finisher.suits_registers() ? &finisher : nullptr,
+            .finisher = in_registers ? &finisher : nullptr,
             .padding = hn::BitCast(kF32, hn::Set(kBytes, zero))};
     if constexpr (kForm == Staged::kByteQuads) {
       Unrolled<kFinishedVectors>([&](int i) GRAFT_INLINE_LAMBDA {
@@ -257,7 +260,7 @@ void SlideOver(const DepthwiseBand& band) {
       }
       row.first_pixel = (band.image * height + y) * width;
       slide(row, weights, sums + pixels.size() * kStep);
-      if (row.finisher != nullptr) continue;
+      if (in_registers) continue;
       pixels.end += width;
       if (pixels.size() < kFinishedPixels && y + 1 < band.rows.end) continue;
       finisher.FinishRows(sums, kStep, pixels);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 
 #include "graft/runtime/kernels/buffer.h"
@@ -21,20 +22,19 @@ namespace graft::kernels::HWY_NAMESPACE {
 namespace {
 
 constexpr int kMostRows = HWY_TARGET == HWY_AVX3 ? 6 : 3;
-// How far ahead of the products the weights are asked for.
-constexpr int64_t kPrefetchedWords = 1024;
+// The usual size of a unit, for which the loops are unrolled.
+constexpr int64_t kUsualUnit = 32;
 
 // NaN if a number of the block is not finite.
 HWY_INLINE float BlockScale(const float* from, int64_t count) {
-  Floats largest = hn::Zero(kF32);
-  Floats spoilt = hn::Zero(kF32);
+  // As integers, magnitudes keep their order, and NaN is the greatest.
+  Integers largest = hn::BitCast(kI32, hn::Set(kF32, 1e-5F));
   ForEachVector(count, [&](int64_t i, int64_t size) GRAFT_INLINE_LAMBDA {
-    const Floats x = LoadFirst(kF32, from + i, size);
-    largest = hn::Max(largest, hn::Abs(x));
-    spoilt = hn::Or(spoilt, hn::Sub(x, x));
+    largest = hn::Max(
+        largest, hn::BitCast(kI32, hn::Abs(LoadFirst(kF32, from + i, size))));
   });
-  if (!hn::AllFalse(kF32, hn::IsNaN(spoilt))) return __builtin_nanf("");
-  return std::max(hn::ReduceMax(kF32, largest), 1e-5F) / 127;
+  const auto extreme = std::bit_cast<float>(hn::ReduceMax(kI32, largest));
+  return std::isfinite(extreme) ? extreme / 127 : __builtin_nanf("");
 }
 
 HWY_INLINE Integers Levels(const float* from, int64_t size, float inverse) {
@@ -42,7 +42,8 @@ HWY_INLINE Integers Levels(const float* from, int64_t size, float inverse) {
       hn::Mul(LoadFirst(kF32, from, size), hn::Set(kF32, inverse)));
 }
 
-void RoundToLevels(const GroupedLayout& layout, const float* from, Word* to) {
+HWY_INLINE void RoundAnyRow(const GroupedLayout layout, const float* from,
+                            Word* to) {
   const int64_t width = layout.steps() * GroupedLayout::kStep;
   for (int64_t block = 0; block < layout.depth; block += layout.block_size) {
     const int64_t end = std::min(layout.depth, block + layout.block_size);
@@ -63,6 +64,20 @@ void RoundToLevels(const GroupedLayout& layout, const float* from, Word* to) {
           static_cast<uint32_t>(hn::ReduceSum(kI32, sum)) * -layout.offset());
       *to++ = scale;
     }
+  }
+}
+
+void RoundToLevels(const GroupedLayout& layout, const float* from, Word* to) {
+  if (layout.unit != kUsualUnit || layout.block_size != kUsualUnit ||
+      layout.depth % kUsualUnit != 0) {
+    return RoundAnyRow(layout, from, to);
+  }
+  const GroupedLayout one{.depth = kUsualUnit,
+                          .unit = kUsualUnit,
+                          .block_size = kUsualUnit,
+                          .four_bits = layout.four_bits};
+  for (int64_t i = 0, units = layout.units(); i < units; ++i) {
+    RoundAnyRow(one, from + i * kUsualUnit, to + i * one.row_words());
   }
 }
 
@@ -139,78 +154,117 @@ HWY_INLINE Floats AddProducts(Floats sum, Quads weights, Quads levels) {
   return hn::BitCast(kF32, hn::Add(hn::BitCast(kI32, sum), products));
 }
 
-template <bool kFourBits, bool kDots, int kRows>
+// Asks for the weights that come later, at the pace of the work on these.
+struct Prefetcher {
+  Prefetcher(const GroupedLayout& layout, const Word* panel, int64_t rows) {
+    const int64_t tiles = CeilDiv(rows, kMostRows);
+    constexpr int64_t kWordsAhead = 1024;
+    // While several tiles pass through one panel, there is time for the next.
+    address = reinterpret_cast<uintptr_t>(panel) +
+              (tiles > 1 ? layout.panel_words() : kWordsAhead) * sizeof(Word);
+    unit_bytes = CeilDiv(layout.unit_words() * sizeof(Word), tiles);
+  }
+
+  HWY_INLINE void PassUnit() {
+    for (uintptr_t i = 0; i < unit_bytes;
+         i += kWordsPerCacheLine * sizeof(Word)) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may pass the last panel.
+      __builtin_prefetch(reinterpret_cast<const void*>(address + i));
+    }
+    address += unit_bytes;
+  }
+
+  uintptr_t address;
+  uintptr_t unit_bytes;
+};
+
+// kSteps are those of a unit, or 0 for any number.
+template <bool kFourBits, bool kDots, int kSteps, int kRows>
 HWY_NOINLINE void MultiplyTile(const GroupedLayout& layout, const Word* rows,
-                               const Word* panel, float* to, int64_t stride) {
+                               const Word* panel, Prefetcher& shared, float* to,
+                               int64_t stride) {
   constexpr int64_t kStepWords = (kFourBits ? 2 : 4) * kLanes;
-  const int64_t steps = layout.steps();
-  const int64_t apart = layout.row_words();
-  const int64_t scale_words = layout.unit_words() - steps * kStepWords;
+  const int64_t steps = kSteps > 0 ? kSteps : layout.steps();
+  const int64_t row_words = layout.row_words();
+  const int64_t unit_words = layout.unit_words();
+  Prefetcher prefetcher = shared;
+  const Word* next[kRows];
+  Unrolled<kRows>(
+      [&](int row) GRAFT_INLINE_LAMBDA { next[row] = rows + row * row_words; });
   Floats totals[kRows][2] = {};
-  for (int64_t left = layout.units(); left > 0; --left) {
+  for (int64_t left = layout.units(); left > 0; --left, panel += unit_words) {
+    prefetcher.PassUnit();
     Floats sums[kRows][2];
     Unrolled<kRows>([&](int row) GRAFT_INLINE_LAMBDA {
-      sums[row][0] = sums[row][1] =
-          hn::Set(kF32, rows[row * apart + 2 * steps]);
+      sums[row][0] = sums[row][1] = hn::Set(kF32, next[row][2 * steps]);
     });
-#pragma GCC unroll 1
-    for (int64_t step = 0; step < steps;
-         ++step, rows += 2, panel += kStepWords) {
-      for (int64_t i = 0; i < kStepWords; i += kWordsPerCacheLine) {
-        __builtin_prefetch(panel + kPrefetchedWords + i);
-      }
-      const Quads weights[] = {LoadQuads<kFourBits>(panel, 0),
-                               LoadQuads<kFourBits>(panel, 1)};
+    const auto multiply = [&](int64_t step) GRAFT_INLINE_LAMBDA {
+      const Quads weights[] = {
+          LoadQuads<kFourBits>(panel + step * kStepWords, 0),
+          LoadQuads<kFourBits>(panel + step * kStepWords, 1)};
       Unrolled<kRows>([&](int row) GRAFT_INLINE_LAMBDA {
-        const Quads levels{hn::Set(kF32, rows[row * apart]),
-                           hn::Set(kF32, rows[row * apart + 1])};
+        const Quads levels{hn::Set(kF32, next[row][2 * step]),
+                           hn::Set(kF32, next[row][2 * step + 1])};
         Unrolled<2>([&](int i) GRAFT_INLINE_LAMBDA {
           sums[row][i] =
               AddProducts<kFourBits, kDots>(sums[row][i], weights[i], levels);
         });
       });
+    };
+    if constexpr (kSteps > 0) {
+      Unrolled<kSteps>(multiply);
+    } else {
+#pragma GCC unroll 1
+      for (int64_t step = 0; step < steps; ++step) multiply(step);
     }
-    __builtin_prefetch(panel + kPrefetchedWords);
-    const Floats scales[] = {LoadScales(layout, panel, 0),
-                             LoadScales(layout, panel, 1)};
+    const Floats scales[] = {LoadScales(layout, panel + steps * kStepWords, 0),
+                             LoadScales(layout, panel + steps * kStepWords, 1)};
     Unrolled<kRows * 2>([&](int i) GRAFT_INLINE_LAMBDA {
       Floats& total = totals[i / 2][i % 2];
       total = hn::MulAdd(
           hn::ConvertTo(kF32, hn::BitCast(kI32, sums[i / 2][i % 2])),
-          hn::Mul(scales[i % 2], hn::Set(kF32, rows[i / 2 * apart + 1])),
+          hn::Mul(scales[i % 2], hn::Set(kF32, next[i / 2][2 * steps + 1])),
           total);
+      if (i % 2 == 1) Skip(next[i / 2], 2 * steps + 2);
     });
-    rows += 2;
-    panel += scale_words;
   }
   Unrolled<kRows * 2>([&](int i) GRAFT_INLINE_LAMBDA {
     hn::StoreU(totals[i / 2][i % 2], kF32,
                to + i / 2 * stride + i % 2 * kLanes);
   });
+  shared = prefetcher;
 }
 
-template <bool kFourBits, bool kDots, int kRows = kMostRows>
+template <bool kFourBits, bool kDots, int kSteps, int kRows = kMostRows>
 void MultiplyTiles(const GroupedLayout& layout, const Word* rows, int64_t count,
-                   const Word* panel, float* sums, int64_t stride) {
+                   const Word* panel, Prefetcher& prefetcher, float* sums,
+                   int64_t stride) {
   for (; count >= kRows; count -= kRows) {
-    MultiplyTile<kFourBits, kDots, kRows>(layout, rows, panel, sums, stride);
+    MultiplyTile<kFourBits, kDots, kSteps, kRows>(layout, rows, panel,
+                                                  prefetcher, sums, stride);
     rows += kRows * layout.row_words();
     sums += kRows * stride;
   }
   if constexpr (kRows > 1) {
-    MultiplyTiles<kFourBits, kDots, (kRows > 4 ? 4 : (kRows + 1) / 2)>(
-        layout, rows, count, panel, sums, stride);
+    MultiplyTiles<kFourBits, kDots, kSteps, (kRows > 4 ? 4 : (kRows + 1) / 2)>(
+        layout, rows, count, panel, prefetcher, sums, stride);
   }
+}
+
+template <bool kFourBits>
+auto MultiplierFor(const GroupedLayout& layout) {
+  if (!layout.dot_products) return MultiplyTiles<kFourBits, false, 0>;
+  return layout.unit == kUsualUnit
+             ? MultiplyTiles<kFourBits, true, kUsualUnit / GroupedLayout::kStep>
+             : MultiplyTiles<kFourBits, true, 0>;
 }
 
 void MultiplyPanel(const GroupedLayout& layout, const Word* rows, int64_t count,
                    const Word* panel, float* sums, int64_t stride) {
-  const auto multiply =
-      layout.four_bits ? (layout.dot_products ? MultiplyTiles<true, true>
-                                              : MultiplyTiles<true, false>)
-                       : (layout.dot_products ? MultiplyTiles<false, true>
-                                              : MultiplyTiles<false, false>);
-  multiply(layout, rows, count, panel, sums, stride);
+  Prefetcher prefetcher(layout, panel, count);
+  (layout.four_bits ? MultiplierFor<true>(layout)
+                    : MultiplierFor<false>(layout))(layout, rows, count, panel,
+                                                    prefetcher, sums, stride);
 }
 
 void DecodeToFloats(const GroupedLayout& layout, const Word* panel, float* to) {

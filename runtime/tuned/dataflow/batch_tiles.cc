@@ -23,9 +23,9 @@ constexpr int64_t kMostWeightBytes = 4 << 20;
 
 class Tiler {
  public:
-  Tiler(Dataflow& dataflow, int64_t cache_bytes)
+  Tiler(Dataflow& dataflow, int threads)
       : dataflow_(dataflow),
-        cache_bytes_(cache_bytes),
+        threads_(threads),
         operations_(std::exchange(dataflow.operations, {})),
         last_read_(dataflow.arrays.size()) {
     for (int64_t i = 0; i < std::ssize(operations_); ++i) {
@@ -50,6 +50,10 @@ class Tiler {
  private:
   const Array& ResultOf(int64_t index) const {
     return dataflow_.arrays[operations_[index].outputs.front()];
+  }
+
+  bool IsLarge(const Array& array) const {
+    return array.stored_bytes() > kCacheBytesPerThread * threads_;
   }
 
   // Whether each image of its result needs only the same one of those `made`.
@@ -80,32 +84,39 @@ class Tiler {
     return !along.empty();
   }
 
-  // A run goes from a convolution with a large result to the last reader of
-  // one.
+  // A run starts at a convolution with a large result. It ends after a reader
+  // of one, where what is still needed, which must be copied, is small.
   int64_t EndOfRun(int64_t first) const {
     const auto* head = operations_[first].As<Layer>();
-    if (head == nullptr || head->slides.empty() ||
-        ResultOf(first).stored_bytes() <= cache_bytes_) {
+    if (head == nullptr || head->slides.empty() || !IsLarge(ResultOf(first))) {
       return first;
     }
     const int64_t batch = ResultOf(first).geometry.sizes.front();
-    absl::flat_hash_set<int> made;
+    absl::flat_hash_set<int> needed;
     int64_t end = first;
     int64_t weight_bytes = 0;
-    for (int64_t i = first; batch > 1 && i < std::ssize(operations_) &&
-                            KeepsImagesApart(i, batch, made);
+    int64_t needed_bytes = 0;
+    int64_t largest = 0;
+    for (int64_t i = first; batch > threads_ && i < std::ssize(operations_) &&
+                            KeepsImagesApart(i, batch, needed);
          ++i) {
       if (const auto* layer = operations_[i].As<Layer>()) {
         weight_bytes += static_cast<int64_t>(layer->weight.values.nbytes());
       }
       if (weight_bytes > kMostWeightBytes) break;
+      bool reads_large = false;
       for (const Operand& input : operations_[i].inputs) {
-        if (made.contains(input.array) &&
-            dataflow_.arrays[input.array].stored_bytes() > cache_bytes_) {
-          end = i + 1;
-        }
+        const Array& array = dataflow_.arrays[input.array];
+        if (!needed.contains(input.array)) continue;
+        reads_large |= IsLarge(array);
+        if (array.escapes || last_read_[input.array] > i) continue;
+        needed.erase(input.array);
+        needed_bytes -= array.stored_bytes();
       }
-      made.insert(operations_[i].outputs.front());
+      needed.insert(operations_[i].outputs.front());
+      needed_bytes += ResultOf(i).stored_bytes();
+      largest = std::max(largest, ResultOf(i).stored_bytes());
+      if (reads_large && 3 * needed_bytes <= largest) end = i + 1;
     }
     return end;
   }
@@ -124,8 +135,12 @@ class Tiler {
                          .nodes = operation.nodes});
       }
     }
+    // Each thread has whole images, and so reads nothing from another's cache.
     const kernels::Partition tiles(
-        batch, std::min(kernels::CeilDiv(largest, cache_bytes_), kMostTiles));
+        batch,
+        std::min(kernels::CeilDiv(largest, kCacheBytesPerThread * threads_),
+                 kMostTiles),
+        threads_);
     for (int64_t tile = 0; tile < tiles.size(); ++tile) {
       absl::flat_hash_map<int, int> parts;
       for (int64_t i = run.begin; i < run.end; ++i) {
@@ -161,7 +176,7 @@ class Tiler {
   }
 
   Dataflow& dataflow_;
-  const int64_t cache_bytes_;
+  const int64_t threads_;
   std::vector<Operation> operations_;  // As they were.
   std::vector<int64_t> last_read_;
 };
@@ -169,7 +184,7 @@ class Tiler {
 }  // namespace
 
 void TileBatches(Dataflow& dataflow, int threads) {
-  Tiler(dataflow, kCacheBytesPerThread * threads).Run();
+  Tiler(dataflow, threads).Run();
 }
 
 }  // namespace graft::tuned

@@ -46,7 +46,7 @@ TEST_F(SchedulingTest, ABatchNeedsTheMemoryOfOneTile) {
     %e = aten.mul.Tensor(%d, %gate)
     %y = aten.max_pool2d(%e, 8)
     return %y, %gate)";
-  const size_t one = ExpectAgreement(AfterLargeImages(kBody, 1)).arena_bytes;
+  const size_t one = ExpectAgreement(AfterLargeImages(kBody, 2)).arena_bytes;
   EXPECT_LT(ExpectAgreement(AfterLargeImages(kBody)).arena_bytes, 1.2 * one);
 }
 
@@ -61,13 +61,13 @@ TEST_F(SchedulingTest, TilesEndWhereImagesMeet) {
        }) {
     SCOPED_TRACE(meeting);
     ExpectAgreement(AfterLargeImages(absl::Substitute(R"(
-      %b = aten.max_pool2d(%a, 3, 1, 1)
-      %first = aten.slice.Tensor(%a, 0, 0, 1)
+      %b = aten.max_pool2d(%a, 2)
+      %first = aten.slice.Tensor(%b, 0, 0, 1)
       %c = $0
       %y = aten.conv2d(%c, %w, stride=4)
-      return %y, %a)",
+      return %y)",
                                                       meeting),
-                                     3));
+                                     6));
   }
 }
 
