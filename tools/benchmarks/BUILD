@@ -40,3 +40,12 @@ graft_cc_binary(
         "//third_party:onednn",
     ],
 )
+
+graft_cc_binary(
+    name = "memory_peak",
+    srcs = ["memory_peak.cc"],
+    deps = [
+        "//runtime/kernels:parallel",
+        "//runtime/kernels:steps",
+    ],
+)

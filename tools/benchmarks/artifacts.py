@@ -29,7 +29,7 @@ class Artifacts:
 
     def is_converted(self, rounded: bool) -> bool:
         """Whether the peers' files exist: for float32, and if `rounded` for the rest too."""
-        return self.facts.exists() and (not rounded or self.onnx("int8").exists())
+        return self.facts.exists() and (not rounded or self.for_openvino("int8").exists())
 
     def graft(self, precision: str) -> pathlib.Path:
         """What `graft optimize` or `graft quantize` wrote."""
@@ -38,6 +38,12 @@ class Artifacts:
     def onnx(self, precision: str) -> pathlib.Path:
         """The model in ONNX, with the benchmark's input shape."""
         return self.export.file(f"{_stored(precision)}.onnx")
+
+    def for_openvino(self, precision: str) -> pathlib.Path:
+        """The ONNX file, unless that is dynamic int8, which OpenVINO does not fuse."""
+        if precision == "int8" and self.dynamic:
+            return self.export.file("int8.xml")
+        return self.onnx(precision)
 
     @property
     def traced(self) -> pathlib.Path:

@@ -19,7 +19,7 @@ import time
 
 import safetensors.numpy
 
-from tools.benchmarks import report
+from tools.benchmarks import machine, report
 from tools.benchmarks.artifacts import Artifacts
 from tools.benchmarks.results import GRAFT, Entry, Race, Results
 from tools.benchmarks.worker import Worker, WorkerError
@@ -27,15 +27,10 @@ from tools.models import accuracy, command, files
 
 _HERE = pathlib.Path(__file__).parent
 _MODELS = (
-    *("resnet18", "resnet50", "mobilenet_v2", "mobilenet_v3_large", "efficientnet_b0"),
-    *("googlenet", "vit_b_16", "distilbert"),
-    *("resnet18-b8", "mobilenet_v2-b8", "distilbert-b8"),
+    *("resnet18", "resnet50", "timm_mobilenet_v2", "timm_mobilenet_v3", "timm_efficientnet_b0"),
+    *("vit_b_16", "distilbert", "minilm"),
 )
 _SECONDS_PER_TURN = 0.12
-# Of the peers' files, only ONNX Runtime's calibrated ones are in a form that OpenVINO fuses.
-_INT8_PEERS = {True: ("onnxruntime",), False: ("onnxruntime", "openvino")}
-_FEATURES = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "avx512_bf16", "amx_tile")
-_CPU_INFO = pathlib.Path("/proc/cpuinfo")
 
 
 class Comparison:
@@ -56,15 +51,9 @@ class Comparison:
         peak = subprocess.check_output(
             self._binaries / "tools/benchmarks/fma_peak", env=self._environment
         )
-        about = _CPU_INFO.read_text()
-        name, family = (
-            about.partition(field)[2].partition("\n")[0].strip(":\t ")
-            for field in ("model name", "cpu family")
-        )
-        features = [flag for flag in _FEATURES if flag in about.split()]
         libraries = ("torch", "onnxruntime", "openvino")
         return Results(
-            processor=f"{name}, family {family} ({', '.join(features)})",
+            processor=machine.processor(),
             threads=self._options.threads,
             peak_gflops=float(peak),
             versions={library: importlib.metadata.version(library) for library in libraries},
@@ -94,12 +83,14 @@ class Comparison:
     def _peers(self, artifacts: Artifacts, precision: str) -> list[str]:
         peers = self._options.peers or report.usual_peers(artifacts.export)
         if precision == "int8":
-            return [peer for peer in peers if peer in _INT8_PEERS[artifacts.dynamic]]
+            return [peer for peer in peers if peer in report.RIVALS]
         if precision == "bf16":
             return [peer for peer in peers if peer == "openvino"]
         return list(peers)
 
     def _prepare(self, artifacts: Artifacts, precision: str) -> float:
+        if self._options.reuse and artifacts.graft(precision).exists():
+            return 0
         export = artifacts.export
         arguments: list[str | pathlib.Path] = ["optimize", "--no-verify"]
         if precision == "int8":
@@ -153,15 +144,21 @@ def _parse() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("models", nargs="*", default=_MODELS, help="such as resnet50, or resnet50-b8 for batch 8")
+    add(
+        "models",
+        nargs="*",
+        default=[*_MODELS, *(f"{name}-b8" for name in _MODELS)],
+        help="such as resnet50, or resnet50-b8 for batch 8",
+    )
     add("--peers", nargs="+", choices=report.PEERS)
-    has_bf16 = "avx512_bf16" in _CPU_INFO.read_text().split()
+    has_bf16 = "avx512_bf16" in machine.features()
     precisions = [name for name in report.PRECISIONS if has_bf16 or name != "bf16"]
     add("--precisions", nargs="+", choices=precisions, default=precisions)
     add("--threads", type=int, default=2)
     add("--rounds", type=int, default=9)
     add("--folder", type=pathlib.Path, default=files.default_folder(), help="where models are kept")
     add("--binaries", type=pathlib.Path, help="a copy of bazel-bin to use, instead of building")
+    add("--reuse", action="store_true", help="keep the files that graft made in an earlier run")
     add("--results", type=pathlib.Path, help="a JSON file to write, for report.py")
     add("--publish", action="store_true", help="write the table and plot of docs/performance.md")
     options = parser.parse_args()

@@ -76,6 +76,21 @@ def _quantize(artifacts: Artifacts, expected: Arrays) -> bool:
     return reduced
 
 
+def _quantize_for_openvino(artifacts: Artifacts) -> None:
+    """Quantizes a transformer with OpenVINO's own tool."""
+    import nncf
+    import openvino
+
+    calls = list(_read(artifacts.export.calibration).values())
+    quantized = nncf.quantize(
+        openvino.Core().read_model(artifacts.onnx("fp32")),
+        nncf.Dataset(calls),
+        model_type=nncf.ModelType.TRANSFORMER,
+        subset_size=len(calls),
+    )
+    openvino.save_model(quantized, artifacts.for_openvino("int8"), compress_to_fp16=False)
+
+
 @torch.no_grad()
 def convert(artifacts: Artifacts, rounded: bool) -> None:
     """Writes the files that peers load, and what outputs are checked against.
@@ -107,6 +122,8 @@ def convert(artifacts: Artifacts, rounded: bool) -> None:
         }
         safetensors.numpy.save_file(expected, artifacts.held_out_outputs)
         facts["onnx_7_bit_weights"] = _quantize(artifacts, expected)
+        if artifacts.dynamic:
+            _quantize_for_openvino(artifacts)
     artifacts.facts.write_text(json.dumps(facts))
 
 

@@ -20,6 +20,7 @@
 #include "graft/model/model_file.h"
 #include "graft/model/tensor_file.h"
 #include "graft/runtime/tuned/engine.h"
+#include "graft/runtime/tuned/session.h"
 
 namespace graft {
 namespace {
@@ -44,6 +45,8 @@ class Worker {
         ABSL_RETURN_IF_ERROR(Time(calls));
       } else if (engine_ && words.size() == 2 && words[0] == "stream") {
         ABSL_RETURN_IF_ERROR(Stream(words[1]));
+      } else if (engine_ && line == "weights") {
+        std::cout << engine_->stats().packed_weight_bytes;
       } else {
         return absl::InvalidArgumentError(absl::StrCat("cannot do: ", line));
       }
@@ -53,16 +56,20 @@ class Worker {
 
  private:
   absl::Status Load() {
+    session_.reset();
     engine_.reset();
     ABSL_ASSIGN_OR_RETURN(model_, LoadModel(path_));
     ABSL_ASSIGN_OR_RETURN(engine_, Engine::Create(*model_, options_));
+    ABSL_ASSIGN_OR_RETURN(session_, Session::Create(*engine_));
     return absl::OkStatus();
   }
 
   absl::Status Run(const std::string& from, const std::string& to) {
     ABSL_ASSIGN_OR_RETURN(inputs_, ReadInputs(*model_, from));
-    ABSL_ASSIGN_OR_RETURN(const Values outputs, engine_->Run(inputs_));
-    return WriteTensorFile({{"0", Flatten(outputs).at(0)}}, to);
+    ABSL_ASSIGN_OR_RETURN(const Values outputs, session_->Run(inputs_));
+    // NumPy has no bfloat16.
+    return WriteTensorFile(
+        {{"0", Flatten(outputs).at(0).toTensor().to(at::kFloat)}}, to);
   }
 
   absl::Status Time(int calls) {
@@ -84,7 +91,7 @@ class Worker {
 
   absl::Status PrintSeconds(const Values& inputs) {
     const auto start = std::chrono::steady_clock::now();
-    ABSL_RETURN_IF_ERROR(engine_->Run(inputs).status());
+    ABSL_RETURN_IF_ERROR(session_->Run(inputs).status());
     const std::chrono::duration<double> time =
         std::chrono::steady_clock::now() - start;
     std::cout << time.count() << ' ';
@@ -95,6 +102,7 @@ class Worker {
   EngineOptions options_;
   std::optional<Model> model_;
   std::optional<Engine> engine_;
+  std::optional<Session> session_;
   Values inputs_;
 };
 

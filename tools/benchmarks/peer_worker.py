@@ -1,6 +1,8 @@
 """Runs one model on one peer, speaking the protocol of worker.py.
 
 peer_worker.py PEER PRECISION FOLDER MODEL THREADS
+
+For llama.cpp, MODEL is the name of a file.
 """
 
 import json
@@ -14,6 +16,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from tools.benchmarks import llama_cpp_peer
 from tools.benchmarks.artifacts import ANY_LENGTH, Artifacts
 from tools.models import files
 
@@ -108,11 +111,14 @@ def _serve(load: Loader) -> None:
 def main() -> None:
     """Serves the peer that the command line names."""
     peer, precision, folder, name, threads = sys.argv[1:]
+    if peer == "llama.cpp":
+        _serve(llama_cpp_peer.loader(pathlib.Path(folder, name), int(threads)))
+        return
     artifacts = Artifacts(files.Export.named(pathlib.Path(folder), name))
     if peer == "onnxruntime":
         _serve(_onnxruntime(artifacts.onnx(precision), int(threads)))
     elif peer == "openvino":
-        _serve(_openvino(artifacts.onnx(precision), precision, int(threads)))
+        _serve(_openvino(artifacts.for_openvino(precision), precision, int(threads)))
     else:
         _serve(_pytorch(peer, artifacts, int(threads)))
 

@@ -17,7 +17,7 @@ PEERS = {
     "eager": "eager",
 }
 PRECISIONS = ("fp32", "bf16", "int8")
-_RIVALS = ("onnxruntime", "openvino")
+RIVALS = ("onnxruntime", "openvino")
 _STOCK = ("optimize_for_inference", "freeze", "eager")
 _PAGE = files.ROOT / "docs/performance.md"
 _NONE = "–"
@@ -82,8 +82,8 @@ def _summary(results: Results) -> list[str]:
     lines = []
     for precision in PRECISIONS:
         races = [race for race in results.races if race.precision == precision and race.batch == 1]
-        ratios = [ratio for race in races if (ratio := race.speedup_over_fastest(_RIVALS))]
-        rivals = [PEERS[peer] for peer in _RIVALS if any(peer in race.entries for race in races)]
+        ratios = [ratio for race in races if (ratio := race.speedup_over_fastest(RIVALS))]
+        rivals = [PEERS[peer] for peer in RIVALS if any(peer in race.entries for race in races)]
         if ratios:
             lines.append(
                 f"- {precision} at batch 1, over {'the faster of ' * (len(rivals) > 1)}"

@@ -36,6 +36,12 @@ class Ratio:
     median: float
     high: float
 
+    @classmethod
+    def of(cls, above: list[float], below: list[float]) -> "Ratio":
+        """Divides each round's time in one list by that in the other."""
+        ratios = [top / bottom for top, bottom in zip(above, below, strict=True)]
+        return cls(*statistics.quantiles(ratios, method="inclusive"))
+
     def __str__(self) -> str:
         return f"{self.median:.2f} ({self.low:.2f}–{self.high:.2f})"
 
@@ -55,9 +61,7 @@ class Race:
         """Returns graft's speed over the peer's, if both ran."""
         if GRAFT not in self.entries or peer not in self.entries:
             return None
-        pairs = zip(self.entries[peer].rounds, self.entries[GRAFT].rounds, strict=True)
-        ratios = [theirs / ours for theirs, ours in pairs]
-        return Ratio(*statistics.quantiles(ratios, method="inclusive"))
+        return Ratio.of(self.entries[peer].rounds, self.entries[GRAFT].rounds)
 
     def speedup_over_fastest(self, peers: tuple[str, ...]) -> float | None:
         """Returns the median of graft's speed over the fastest of those peers that ran."""

@@ -18,7 +18,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from tools.benchmarks import convert
+from tools.benchmarks import convert, machine
 from tools.benchmarks.artifacts import ANY_LENGTH, Artifacts
 from tools.benchmarks.results import GRAFT
 from tools.benchmarks.worker import Worker
@@ -107,6 +107,7 @@ def main() -> None:
         Artifacts(files.Export(options.folder, options.model)), binaries, options.threads
     )
     new = {name: [statistics.mean(calls[::2]) for calls in each] for name, each in seconds.items()}
+    print(f"{machine.processor()}, {options.threads} threads.\n")
     print("| Engine | New shape, ms | Repeat, ms | New over repeat | Time over graft's |")
     print("|---|---|---|---|---|")
     for name, rounds in seconds.items():

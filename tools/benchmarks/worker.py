@@ -6,6 +6,7 @@ The process answers each line of tab-separated words with one line, and says "re
     run INPUTS OUTPUTS    makes one call, from one safetensors file to another
     time N                answers with the seconds of N more calls on the same inputs
     stream FOLDER         answers with the seconds of one call on each of its files, in order
+    weights               graft only: answers with the bytes of its packed weights
 """
 
 import contextlib
@@ -67,6 +68,10 @@ class Worker:
     def stream(self, folder: pathlib.Path) -> list[float]:
         """Returns the seconds that a call on each file of `folder` takes."""
         return [float(word) for word in self._ask("stream", folder).split()]
+
+    def weight_bytes(self) -> int:
+        """Returns the size of graft's packed weights."""
+        return int(self._ask("weights"))
 
     def peak_bytes(self) -> int:
         """Returns the most resident memory so far, above that before loading."""

@@ -169,6 +169,9 @@ MEASURED = {
     "mobilenet_v2": _torchvision("mobilenet_v2"),
     "mobilenet_v3_large": _torchvision("mobilenet_v3_large"),
     "efficientnet_b0": _torchvision("efficientnet_b0"),
+    "timm_mobilenet_v2": _timm("mobilenetv2_100.ra_in1k"),
+    "timm_mobilenet_v3": _timm("mobilenetv3_large_100.ra_in1k"),
+    "timm_efficientnet_b0": _timm("efficientnet_b0.ra_in1k"),
     "vit_b_16": Specimen(
         _VIT,
         lambda: transformers.AutoModelForImageClassification.from_pretrained(_VIT),
