@@ -68,10 +68,12 @@ cmake cmake/build -DCMAKE_PREFIX_PATH="$folder/graft;$libraries"
 cmake --build cmake/build
 run "$libraries" cmake/build/digits "${inputs[@]}" | reads_the_digits
 
-echo '--- The C API beside another protobuf and Abseil'
-cmake -S own_libraries -B own_libraries/build -DCMAKE_PREFIX_PATH="$folder/graft;$outsider"
+echo '--- Beside another protobuf and Abseil'
+ln -s graft "a space"
+cmake -S own_libraries -B own_libraries/build -DCMAKE_PREFIX_PATH="$folder/a space;$outsider"
 cmake --build own_libraries/build
 run graft/libtorch own_libraries/build/digits "${inputs[@]}" int8.pt2 | reads_the_digits
+run graft/libtorch own_libraries/build/cpp_digits "${inputs[@]}" | reads_the_digits
 
 echo '--- A LibTorch that does not suit'
 mkdir -p old/{lib,include/torch/headeronly}

@@ -9,7 +9,8 @@ folder="${1:?usage: licenses.sh FOLDER FILE...}"
 shift
 
 # A package's record lists its files, and says where it was unpacked.
-printf '"%s"\n' "$@" | grep -lF --file=- "$prefix"/conda-meta/*.json | while read -r record; do
+records=("$prefix"/conda-meta/*.json)
+printf '"%s"\n' "$@" | grep -lFf - "${records[@]}" | while read -r record; do
   package="$(basename "$record" .json)"
   unpacked="$(sed -nE 's/.*"extracted_package_dir": "(.*)".*/\1/p' "$record")"
   licenses="$folder/$package"

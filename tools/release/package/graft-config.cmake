@@ -75,7 +75,8 @@ function(_graft_add_targets prefix libtorch)
     INTERFACE_COMPILE_FEATURES "$<$<BOOL:${CMAKE_CXX_COMPILER_LOADED}>:cxx_std_20>"
     INTERFACE_COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CXX>:${options}>"
     INTERFACE_INCLUDE_DIRECTORIES "$<$<COMPILE_LANGUAGE:CXX>:${includes}>"
-    INTERFACE_LINK_LIBRARIES "graft::c;-L${prefix}/lib;-lgraft-third-party")
+    INTERFACE_LINK_DIRECTORIES "${prefix}/lib"
+    INTERFACE_LINK_LIBRARIES "graft::c;graft-third-party")
 endfunction()
 
 get_filename_component(_graft_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
