@@ -28,7 +28,7 @@ run() {
   shift
   rm -f loaded.*
   env -i LD_DEBUG=libs LD_DEBUG_OUTPUT=loaded "$@" || fail "$1 failed"
-  loaded="$(sed -n 's/.*calling init: //p' loaded.* | xargs realpath)"
+  loaded="$(sed -n 's/.*calling init: //p' loaded.* | xargs --delimiter='\n' realpath)"
   grep -qFx "$(realpath "$libtorch/lib/libtorch_cpu.so")" <<<"$loaded" ||
     fail "$1 did not load the LibTorch in $libtorch"
   if [[ "$libtorch" != "$libraries" ]] && grep -F "$(realpath "$libraries")" <<<"$loaded" >&2; then
@@ -37,7 +37,7 @@ run() {
 }
 
 # The first ten of digits/labels.safetensors.
-reads_the_digits() { tee /dev/stderr | grep -Fx 'Digits: 6 5 5 7 9 9 8 4 6 8' >/dev/null; }
+reads_the_digits() { grep -Fx 'Digits: 6 5 5 7 9 9 8 4 6 8' || fail 'the digits are wrong'; }
 inputs=(digits/model.pt2 digits/calibration digits/test.safetensors)
 
 echo '--- The command'

@@ -1,5 +1,4 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//bazel:headers.bzl", "renamed_header")
 load("//bazel:rules.bzl", "graft_cc_library", "graft_cc_test")
 
 graft_cc_library(
@@ -35,12 +34,11 @@ graft_cc_library(
     ],
 )
 
-# DLPack's header, which LibTorch ships, under its usual name.
-renamed_header(
+# LibTorch ships DLPack's header under another name. The release archive has a copy instead.
+genrule(
     name = "dlpack_header",
-    out = "dlpack_sources/dlpack/dlpack.h",
-    header = "ATen/dlpack.h",
-    library = "//third_party:libtorch",
+    outs = ["dlpack_sources/dlpack/dlpack.h"],
+    cmd = "echo '#include <ATen/dlpack.h>' >$@",
 )
 
 cc_library(
@@ -48,6 +46,7 @@ cc_library(
     hdrs = [":dlpack_header"],
     includes = ["dlpack_sources"],
     visibility = ["//visibility:public"],
+    deps = ["//third_party:libtorch"],
 )
 
 graft_cc_test(

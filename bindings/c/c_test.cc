@@ -41,9 +41,8 @@ class Owner {
     kFree(std::exchange(handle_, nullptr));
     return &handle_;
   }
-  operator Handle*() const {
-    return handle_;
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator Handle*() const { return handle_; }
 
  private:
   Handle* handle_ = nullptr;
@@ -243,6 +242,14 @@ def forward(self, x):
   EXPECT_EQ(tensors[1].ndim, 0);
   EXPECT_EQ(*static_cast<const int64_t*>(tensors[1].data), 2);
   EXPECT_EQ(tensors[2].data, nullptr);
+
+  CTensors again;
+  Must(graft_engine_run(ScriptEngine(R"(
+def forward(self, x, n: int, y: Optional[Tensor]):
+    return x * n if y is None else y
+)"),
+                        tensors, 3, again.out()));
+  EXPECT_THAT(Floats(again), ElementsAre(4, 6, 8, 10));
 }
 
 TEST(CApi, ASharedTensorOutlivesItsList) {
@@ -392,9 +399,10 @@ TEST_F(CQuantize, RefusesOptionsThatItCannotFollow) {
 TEST_F(CQuantize, CalibratesOnCallsInMemory) {
   Must(graft_dataset_create(model_, data_.out()));
   EXPECT_THAT(Quantize({.calibration = data_}), Invalid("no calls"));
-  const DLTensor wrong = {};
+  Square square;
+  const DLTensor wrong = square.View();
   EXPECT_THAT(Outcome(graft_dataset_add(data_, &wrong, 1, nullptr)),
-              Invalid("pass a tensor"));
+              Invalid("that rank"));
   {
     CTensors inputs;
     Must(graft_model_read_inputs(model_, "examples/digits/test.safetensors",

@@ -93,6 +93,8 @@ absl::StatusOr<at::Tensor> Unshared(c10::IValue value) {
 }
 
 DLTensor Describe(const at::Tensor& tensor) {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization)
+  if (!tensor.defined()) return {};
   return {.data = tensor.data_ptr(),
           .device = {kDLCPU, 0},
           .ndim = static_cast<int32_t>(tensor.dim()),
@@ -116,7 +118,7 @@ Tensors HandOver(Values values) {
   auto tensors = std::make_unique<GraftTensors>();
   for (c10::IValue& value : values) {
     ABSL_ASSIGN_OR_RETURN(at::Tensor tensor, Unshared(std::move(value)));
-    tensors->views.push_back(tensor.defined() ? Describe(tensor) : DLTensor{});
+    tensors->views.push_back(Describe(tensor));
     tensors->owners.push_back(std::move(tensor));
   }
   return tensors;
@@ -154,15 +156,17 @@ const DLTensor* graft_tensors_data(const GraftTensors* tensors) {
 
 GraftStatus* graft_tensors_share(const GraftTensors* tensors, size_t index,
                                  DLManagedTensorVersioned** tensor) {
-  if (tensor != nullptr) *tensor = nullptr;
-  return graft::c::Call({{tensors, "tensors"}, {tensor, "tensor"}}, [&] {
+  using Shared = std::unique_ptr<DLManagedTensorVersioned,
+                                 void (*)(DLManagedTensorVersioned*)>;
+  const auto share = [&]() -> absl::StatusOr<Shared> {
     if (index >= tensors->owners.size() || !tensors->owners[index].defined()) {
       return absl::InvalidArgumentError(
           absl::StrCat("there is no tensor at index ", index));
     }
-    *tensor = at::toDLPackVersioned(tensors->owners[index]);
-    return absl::OkStatus();
-  });
+    auto* shared = at::toDLPackVersioned(tensors->owners[index]);
+    return Shared(shared, shared->deleter);
+  };
+  return graft::c::Create({{tensors, "tensors"}}, tensor, share);
 }
 
 void graft_tensors_free(GraftTensors* tensors) { delete tensors; }

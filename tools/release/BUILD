@@ -1,7 +1,7 @@
 load("@graft_public_libraries//:list.bzl", "PUBLIC_LIBRARIES")
 load("@rules_cc//cc:defs.bzl", "cc_binary")
-load("//bazel:headers.bzl", "include_folder")
 load("//bazel:rules.bzl", "graft_cc_library")
+load(":include_folder.bzl", "include_folder")
 load(":whole_libraries.bzl", "whole_libraries")
 
 sh_binary(

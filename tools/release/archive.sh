@@ -37,6 +37,7 @@ for name in stdc++.so.6 gcc_s.so.1; do ln -s "../libgraft_$name" "$top/lib/runti
 "$patchelf" --add-rpath '$ORIGIN/../lib/runtime' "$top/bin/graft"
 
 cp -RL "$built/include" "$top"
+install --mode=644 "$prefix/include/ATen/dlpack.h" "$top/include/dlpack"
 "$here/headers.sh" "$top/include/graft-third-party" "$top/libtorch/include"
 "$here/licenses.sh" "$top/licenses" "${libtorch[@]}" include/{fmt/core.h,nlohmann/json.hpp,CLI/CLI.hpp}
 # What the C++ API's inline code calls, as one name for the linker.

@@ -1,21 +1,4 @@
-"""Rules that lay headers out under the names by which they are included."""
-
-def _renamed_header_impl(ctx):
-    for header in ctx.attr.library[CcInfo].compilation_context.headers.to_list():
-        if header.path.endswith("/" + ctx.attr.header):
-            ctx.actions.symlink(output = ctx.outputs.out, target_file = header)
-            return
-    fail("{} has no header {}".format(ctx.attr.library.label, ctx.attr.header))
-
-renamed_header = rule(
-    doc = "One header of a library, under another name.",
-    implementation = _renamed_header_impl,
-    attrs = {
-        "header": attr.string(mandatory = True),
-        "library": attr.label(providers = [CcInfo], mandatory = True),
-        "out": attr.output(mandatory = True),
-    },
-)
+"""Lays headers out under the names by which they are included."""
 
 def _include_folder_impl(ctx):
     links = {}
