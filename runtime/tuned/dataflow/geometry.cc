@@ -93,6 +93,14 @@ Geometry Geometry::BroadcastTo(absl::Span<const int64_t> target) const {
   return result;
 }
 
+Geometry Geometry::BroadcastTo(absl::Span<const int64_t> target,
+                               int64_t end) const {
+  Geometry longer = *this;
+  for (; end < std::ssize(target); ++end)
+    longer = longer.WithAxis(longer.rank());
+  return longer.BroadcastTo(target);
+}
+
 Geometry Geometry::Transposed(int64_t first, int64_t second) const {
   Geometry result = *this;
   std::swap(result.sizes[first], result.sizes[second]);

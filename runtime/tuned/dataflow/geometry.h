@@ -42,6 +42,8 @@ struct Geometry {
 
   // With axes added in front and strides of 0, to have the sizes `target`.
   Geometry BroadcastTo(absl::Span<const int64_t> target) const;
+  // The same, but that its last axis is then the one before `end`.
+  Geometry BroadcastTo(absl::Span<const int64_t> target, int64_t end) const;
   Geometry Transposed(int64_t first, int64_t second) const;
   // With a new axis at `axis`, along which it is broadcast.
   Geometry WithAxis(int64_t axis, int64_t size = 1) const;

@@ -93,11 +93,8 @@ absl::StatusOr<Operation> RecognizeIndexing(const Call& call,
   Operation operation{.inputs = {call.storages().OperandOf(indexing.source)}};
   for (const auto& [axis, tensor] : indexing.indices) {
     Operand index = call.storages().OperandOf(tensor);
-    for (int64_t after = indexing.position + std::ssize(indexing.picked);
-         after < result.dim(); ++after) {
-      index.geometry = index.geometry.WithAxis(index.geometry.rank());
-    }
-    index.geometry = index.geometry.BroadcastTo(result.sizes());
+    index.geometry = index.geometry.BroadcastTo(
+        result.sizes(), indexing.position + std::ssize(indexing.picked));
     operation.AddInput(std::move(index));
     gather->indices.push_back({axis, indexing.negative});
   }

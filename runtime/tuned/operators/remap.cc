@@ -114,10 +114,7 @@ class Remap {
     auto* picked = table.mutable_data_ptr<int64_t>();
     for (int64_t i = 0; i < table.numel(); ++i) picked[i] = pick(i);
     Operand index = call_.storages().dataflow().AddConstant(table);
-    for (int64_t after = axis + 1; after < result_.dim(); ++after) {
-      index.geometry = index.geometry.WithAxis(index.geometry.rank());
-    }
-    index.geometry = index.geometry.BroadcastTo(result_.sizes());
+    index.geometry = index.geometry.BroadcastTo(result_.sizes(), axis + 1);
     operation_.AddInput(std::move(index));
     gather_->source_axes[axis] = Gather::kPicked;
     gather_->indices.push_back({axis, GatherKernel::Negative::kFill});

@@ -72,10 +72,7 @@ Recognized RecognizeUpdate(const Call& call, const at::Tensor& /*result*/) {
   Operand source = call.storages().OperandOf(write.source);
   source.geometry = source.geometry.BroadcastTo(write.sizes);
   Operand index = call.storages().OperandOf(write.index);
-  for (int64_t after = write.axis + 1; after < write.target.dim(); ++after) {
-    index.geometry = index.geometry.WithAxis(index.geometry.rank());
-  }
-  index.geometry = index.geometry.BroadcastTo(write.sizes);
+  index.geometry = index.geometry.BroadcastTo(write.sizes, write.axis + 1);
   return Operation{
       .what = Update{.axis = write.axis, .wraps = call.name() == "index_put"},
       .inputs = {call.storages().OperandOf(write.target), std::move(source),

@@ -119,8 +119,7 @@ TEST_F(PrecisionTest, OnlyTheFactorsOfProductsAreRounded) {
   }
 }
 
-// Too small for bands, so that each layer is a step.
-constexpr absl::string_view kMobileBlock = R"(graph(%x: f32[2,3,9,9]) {
+constexpr absl::string_view kMobileBlock = R"(graph(%x: f32[2,3,24,24]) {
   %stem: f32[16,3,3,3] = get_attr "stem"
   %wide: f32[48,16,1,1] = get_attr "wide"
   %each: f32[48,1,3,3] = get_attr "each"
