@@ -71,8 +71,9 @@ absl::StatusOr<OutputError> MeasureEngine(const Model& reference,
 absl::StatusOr<Plan> PlanOf(const Model& model, const Values& inputs,
                             bool timed) {
   ABSL_ASSIGN_OR_RETURN(const Model copy, model.Clone());
-  ABSL_ASSIGN_OR_RETURN(const Engine engine,
-                        Engine::Create(copy, {.precision = kBfloat16}));
+  ABSL_ASSIGN_OR_RETURN(
+      const Engine engine,
+      Engine::Create(copy, {.precision = kBfloat16, .join_layers = false}));
   return timed ? engine.Profile(inputs) : engine.Describe(inputs);
 }
 

@@ -435,6 +435,8 @@ TEST(AddCosts, GivesEachLayerItsKernel) {
   for (const LayerComparison& layer : found.layers) {
     EXPECT_TRUE(layer.milliseconds.has_value()) << layer.layer.name;
     EXPECT_NE(layer.kernel, "") << layer.layer.name;
+    if (!layer.weights.empty())
+      EXPECT_GT(layer.milliseconds, 0) << layer.layer.name;
   }
 }
 

@@ -30,7 +30,8 @@ absl::Status AddCosts(const Model& other, const Values& inputs,
   ABSL_RETURN_IF_ERROR(
       OptimizeForInference(copy, {.folds = {.optimize_numerics = false}})
           .status());
-  ABSL_ASSIGN_OR_RETURN(const Engine engine, Engine::Create(copy));
+  ABSL_ASSIGN_OR_RETURN(const Engine engine,
+                        Engine::Create(copy, {.join_layers = false}));
   ABSL_ASSIGN_OR_RETURN(const Plan plan, engine.Profile(inputs, kTimedRuns));
   AddCosts(plan, comparison);
   return absl::OkStatus();

@@ -33,6 +33,8 @@ struct EngineOptions {
   // How many input shapes keep their plan; the least recently used one goes.
   size_t max_plans = 16;
   EnginePrecision precision = EnginePrecision::kFloat32;
+  // Off, no two layers share a step, so that a profile has the time of each.
+  bool join_layers = true;
 };
 
 }  // namespace graft

@@ -52,7 +52,9 @@ struct PlanStep {
   // "resize", "update", "concat", "quantize",
   // "dequantize", "reorder", or "libtorch" for a fallback.
   std::string kernel = {};
-  // The variant that was picked: "brg_conv_fwd:avx2", "winograd".
+  // The variant that was picked: "brg_conv_fwd:avx2", "winograd", or "bands"
+  // for several convolutions. That has `int8` or `bfloat16` if any of them
+  // does.
   std::string implementation = {};
   // What it computes, as the graph spells it, without overloads and the
   // principal one first: {"aten.conv2d", "aten.add_", "aten.relu_"}.

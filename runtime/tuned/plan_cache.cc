@@ -69,8 +69,10 @@ void Optimize(Dataflow& dataflow, bool fuse) {
 }
 
 // Cuts up and joins the operations, to suit the caches and the threads.
-void Schedule(Dataflow& dataflow, int threads) {
+void Schedule(Dataflow& dataflow, const EngineOptions& options, int threads) {
+  if (!options.fuse) return;
   TileBatches(dataflow, threads);
+  if (!options.join_layers) return;
   JoinBands(dataflow, threads);
   JoinProjections(dataflow);
 }
@@ -176,7 +178,7 @@ absl::Status PlanCache::FillIn(const Node& start, Fetch fetch,
                   options_.precision == EnginePrecision::kBfloat16,
                   options_.winograd);
     }
-    if (options_.fuse) Schedule(trace.dataflow, stretch.threads);
+    Schedule(trace.dataflow, options_, stretch.threads);
     const size_t declined_before = declined.size();
     std::optional<Program> program =
         Lower(trace.dataflow, options_, weights_, stretch.described, declined);

@@ -45,7 +45,8 @@ struct Outcome {
 Outcome RunInBfloat16(const Model& model, bool winograd = false) {
   const Engine engine =
       Engine::Create(model, {.winograd = winograd,
-                             .precision = EnginePrecision::kBfloat16})
+                             .precision = EnginePrecision::kBfloat16,
+                             .join_layers = false})
           .value();
   const Values inputs = MakeInputs(model);
   return {engine.Run(inputs).value()[0].toTensor(),

@@ -124,6 +124,10 @@ TEST_F(SchedulingTest, WhatPassesBetweenBandsTakesNoMemory) {
 TEST_F(SchedulingTest, ATensorWithAnotherReaderEndsABand) {
   EXPECT_EQ(Kernels(ExpectAgreement(InvertedResidual(", %b"))).size(), 3);
   EXPECT_EQ(Kernels(ExpectAgreement(InvertedResidual(", %b, %d"))).size(), 4);
+  EXPECT_EQ(
+      Kernels(ExpectAgreement(InvertedResidual(), {{.join_layers = false}}))
+          .size(),
+      4);
 }
 
 TEST_F(SchedulingTest, TheTimelineHasEachStepOnTheCallersThread) {
