@@ -157,7 +157,10 @@ graft_cc_library(
     srcs = ["timeline.cc"],
     hdrs = ["timeline.h"],
     implementation_deps = ["//model/io:json"],
-    deps = ["//runtime/tuned:plan"],
+    deps = [
+        "//runtime/tuned:plan",
+        "//third_party:libtorch",
+    ],
 )
 
 graft_cc_library(
@@ -179,6 +182,7 @@ graft_cc_test(
         "budget_test.cc",
         "culprit_test.cc",
         "diff_test.cc",
+        "timeline_test.cc",
         "workflows_test.cc",
     ],
     env = {"OMP_NUM_THREADS": "1"},
@@ -189,9 +193,11 @@ graft_cc_test(
         ":quantize",
         ":quantize_settings",
         ":rewrite",
+        ":timeline",
         "//ir:status",
         "//ir:text",
         "//model:dispatcher_schemas",
+        "//model/io:json",
         "//model/io:testing",
         "//numeric_suite/testing:models",
         "//rewriter:rule_file",

@@ -72,6 +72,13 @@ TEST(DiffModels, FindsNothingBetweenEqualModels) {
   EXPECT_THAT(Changes(Quantized({}), Quantized({})), IsEmpty());
 }
 
+TEST(DiffModels, WarnsIfNoNameIsShared) {
+  EXPECT_THAT(DiffModels(Network(), Optimized()).value().warnings, IsEmpty());
+  EXPECT_THAT(
+      DiffModels(Network(), Network("@\"", "@\"model.")).value().warnings,
+      ElementsAre(StartsWith("the models have no layer name in common")));
+}
+
 TEST(DiffModels, ListsWhatOptimizeDid) {
   EXPECT_THAT(
       Changes(Network(), Optimized()),
@@ -103,6 +110,12 @@ TEST(DiffModels, NamesEachEncoding) {
                           "int8 inputs in groups of 32"));
   EXPECT_THAT(Changes(Optimized(), Quantized({.float16 = true})),
               Contains("fc quantized: linear: f16 weights"));
+}
+
+TEST(DiffModels, ListsNoQuantizeAsALayer) {
+  EXPECT_THAT(
+      Changes(Quantized({.weights = "int8"}), Quantized({.weights = "int4"})),
+      ElementsAre(StartsWith("fc quantized: linear: int8 weights")));
 }
 
 TEST(DiffModels, SeesArgumentsWeightsAndWiring) {

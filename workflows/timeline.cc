@@ -1,7 +1,9 @@
 #include "graft/workflows/timeline.h"
 
+#include <ATen/Parallel.h>
+
+#include <algorithm>
 #include <cmath>
-#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -54,9 +56,11 @@ Json Slice(const PlanSpan& span, const PlanStep& step) {
 
 std::string PlanToChromeTrace(const Plan& plan) {
   Json events = Json::array({Name("process_name", 0, "graft")});
-  std::set<int> threads;
-  for (const PlanSpan& span : plan.timeline) threads.insert(span.thread);
-  for (const int thread : threads) {
+  // On a busy machine, a thread may have got no work.
+  int threads = at::get_num_threads();
+  for (const PlanSpan& span : plan.timeline)
+    threads = std::max(threads, span.thread + 1);
+  for (int thread = 0; thread < threads; ++thread) {
     events.push_back(
         Name("thread_name", thread,
              thread == 0 ? "caller" : absl::StrCat("worker ", thread)));

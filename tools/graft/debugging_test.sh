@@ -40,5 +40,5 @@ for track in slices.values():
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-4 for a, b in zip(track, track[1:])), track
 steps = json.load(open("bench.json"))["profile"]["steps"]
 assert {each["args"]["step"] for each in slices["caller"]} == set(range(len(steps)))
-assert "block2.conv1" in [each["name"] for each in slices["worker 1"]]
+assert "block2.conv1" in [each["name"] for each in slices["caller"]]
 END

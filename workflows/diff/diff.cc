@@ -33,15 +33,20 @@ class Differ {
   Differ(Both<const Graph*> graphs, std::vector<LayerChange>& changes)
       : graphs_(graphs), pairing_(graphs), changes_(changes) {}
 
-  void Run() {
+  // Returns whether both models have calls of some layer.
+  bool Run() {
     CompareInputs();
+    bool paired = false;
     for (const Group& group : pairing_.groups()) {
+      paired |= !group.unpaired[0].empty() && !group.unpaired[1].empty();
       const bool restructured = CompareStructure(group);
       for (const Both<const Node*>& pair : group.pairs) {
+        paired |= pair[0]->kind() != NodeKind::kOutput;
         if (!CompareEncodings(pair) && !restructured)
           CompareArguments(pair, group);
       }
     }
+    return paired;
   }
 
  private:
@@ -72,7 +77,6 @@ class Differ {
     Both<Nodes> all = group.unpaired;
     const Node* host = nullptr;  // What the others may have been folded into.
     for (const Both<const Node*>& pair : group.pairs) {
-      if (pairing_.IsCoding(*pair[0])) continue;
       for (const int side : {0, 1}) all[side].push_back(pair[side]);
       if (host == nullptr &&
           std::ranges::any_of(pair[1]->operands(), [&](const Value* operand) {
@@ -116,8 +120,7 @@ class Differ {
 
   // Returns whether they differ.
   bool CompareEncodings(Both<const Node*> pair) {
-    if (pairing_.IsCoding(*pair[0]) || pair[0]->kind() == NodeKind::kOutput)
-      return false;
+    if (pair[0]->kind() == NodeKind::kOutput) return false;
     Both<std::string> encodings;
     for (const int side : {0, 1}) {
       encodings[side] = DescribeEncodings(*pair[side], [&](const Node& node) {
@@ -136,9 +139,9 @@ class Differ {
     return true;
   }
 
-  void CompareArguments(Both<const Node*> pair, const Group& group) {
-    const Node& before = *pair[0];
-    const Node& after = *pair[1];
+  // "stride: [1, 1] → [2, 2]", for each argument that differs.
+  std::vector<std::string> Differences(const Node& before,
+                                       const Node& after) const {
     std::vector<std::string> differences;
     const auto compare = [&](absl::string_view name, const Argument& a,
                              const Argument& b) {
@@ -159,6 +162,13 @@ class Differ {
     for (const auto& [name, argument] : after.kwargs()) {
       if (before.arg(name).is_none()) compare(name, Argument::None(), argument);
     }
+    return differences;
+  }
+
+  void CompareArguments(Both<const Node*> pair, const Group& group) {
+    const Node& before = *pair[0];
+    const Node& after = *pair[1];
+    const std::vector<std::string> differences = Differences(before, after);
     if (differences.empty()) return;
     const std::string op = Operators({&before});
     changes_.push_back(
@@ -187,6 +197,16 @@ class Differ {
                             weights[1]->type().ToString());
       }
       return weights[0]->SameValue(*weights[1]) ? "" : "other values";
+    }
+    // A quantize has no lasting name, so it is compared as part of its reader.
+    if (a.value() && b.value()) {
+      const Node& left = *a.value()->node();
+      const Node& right = *b.value()->node();
+      if (pairing_.IsCoding(left) && pairing_.IsCoding(right) &&
+          left.target() == right.target()) {
+        const std::vector<std::string> inner = Differences(left, right);
+        return inner.empty() ? "" : inner.back();
+      }
     }
     // What has been folded is listed as that.
     if ((IsFolded(a) && IsFixed(b)) || (IsFolded(b) && IsFixed(a))) return "";
@@ -246,7 +266,12 @@ absl::StatusOr<ModelDiff> DiffModels(const Model& before, const Model& after) {
   return CatchExceptions([&]() -> absl::StatusOr<ModelDiff> {
     ModelDiff diff = {.calls_before = diffing::CountCalls(*first),
                       .calls_after = diffing::CountCalls(*second)};
-    diffing::Differ({first, second}, diff.changes).Run();
+    const bool paired = diffing::Differ({first, second}, diff.changes).Run();
+    if (!paired && diff.calls_before > 0 && diff.calls_after > 0) {
+      diff.warnings.emplace_back(
+          "the models have no layer name in common, so no call could be "
+          "paired");
+    }
     if (before.methods().size() > 1 || after.methods().size() > 1) {
       diff.warnings.emplace_back("only the main methods are compared");
     }

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "graft/ops/quantization.h"
 #include "graft/workflows/diff/node_sets.h"
 
 namespace graft::diffing {
@@ -17,8 +16,7 @@ std::vector<std::string> LayersOf(const Node& node) {
     const Node* owner = node.parent()->owner();
     return {owner ? owner->label() : "(outputs)"};
   }
-  // A quantize may serve several layers, which are no more one for that.
-  if (node.layers().empty() || IsQuantizationCall(node)) return {node.label()};
+  if (node.layers().empty()) return {node.label()};
   return {node.layers().begin(), node.layers().end()};
 }
 
@@ -64,7 +62,7 @@ Pairing::Pairing(Both<const Graph*> graphs) {
     coding_.merge(CodingNodes(*graphs[side]));
     for (const Node* node : graphs[side]->AllNodes()) {
       if (node->kind() == NodeKind::kPlaceholder ||
-          node->kind() == NodeKind::kGetAttr)
+          node->kind() == NodeKind::kGetAttr || IsCoding(*node))
         continue;
       calls[side].emplace_back(node, sets.Join(LayersOf(*node)));
     }
@@ -84,34 +82,26 @@ Pairing::Pairing(Both<const Graph*> graphs) {
 }
 
 void Pairing::Pair(const Both<std::vector<const Node*>>& calls, Group& group) {
-  using Key = std::pair<absl::string_view, bool>;
-  const auto key = [&](const Node* call) {
-    return Key(call->target(), coding_.contains(call));
-  };
-  absl::flat_hash_map<Key, std::deque<const Node*>> waiting;
-  for (const Node* call : calls[1]) waiting[key(call)].push_back(call);
+  absl::flat_hash_map<absl::string_view, std::deque<const Node*>> waiting;
+  for (const Node* call : calls[1]) waiting[call->target()].push_back(call);
   absl::flat_hash_set<const Node*> paired;
   for (const Node* call : calls[0]) {
-    std::deque<const Node*>& partners = waiting[key(call)];
+    std::deque<const Node*>& partners = waiting[call->target()];
     if (partners.empty()) continue;
     group.pairs.push_back({call, partners.front()});
     paired.insert({call, partners.front()});
     partners.pop_front();
   }
-  Both<bool> present = {};
   for (const int side : {0, 1}) {
     for (const Node* call : calls[side]) {
-      if (coding_.contains(call)) continue;
-      present[side] = true;
       if (!paired.contains(call)) group.unpaired[side].push_back(call);
     }
   }
+  if (calls[0].empty() || calls[1].empty()) return;
   const bool intact = group.unpaired[0].empty() && group.unpaired[1].empty();
   for (const int side : {0, 1}) {
-    for (const Node* call : calls[side]) {
-      if (coding_.contains(call) || !present[0] || !present[1]) continue;
+    for (const Node* call : calls[side])
       sources_[call] = {group.layers.front(), intact};
-    }
   }
 }
 

@@ -20,11 +20,11 @@ template <typename T>
 using Both = std::array<T, 2>;
 
 // The calls of layers that some call of either model stands for together. The
-// end of a block counts as a call.
+// end of a block counts as a call, and one that only encodes or decodes does
+// not.
 struct Group {
   std::vector<std::string> layers = {};
   std::vector<Both<const Node*>> pairs = {};  // Of one operator.
-  // The rest, apart from the calls that only encode or decode.
   Both<std::vector<const Node*>> unpaired = {};
 };
 

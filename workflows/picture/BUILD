@@ -4,6 +4,7 @@ graft_embed(
     name = "page",
     srcs = {
         "kDagre": "//third_party:dagre",
+        "kPictureArranging": "arranging.js",
         "kPictureDrawing": "drawing.js",
         "kPictureModules": "modules.js",
         "kPicturePage": "page.html",

@@ -1,8 +1,7 @@
 
-// Lays out the visible part of a graph with dagre, and draws it. Text only ever becomes text nodes.
+// Draws the visible part of a graph. Text only ever becomes text nodes.
 
-const MARGIN = 14;
-const TITLE_HEIGHT = 15;
+const TITLE_HEIGHT = 20;
 const LINE_HEIGHT = 15;
 
 function fill(element, attributes, children) {
@@ -50,34 +49,10 @@ function linesOf(item) {
   return [[[name, "name"]], note ? [[note, "note"]] : [], tags].filter((line) => line.length > 0);
 }
 
-function edgesBetween(boxes, nodes, shapes) {
-  const boxOf = new Map(boxes.flatMap((box) => (box.nodes ?? [box]).map((node) => [node, box])));
-  const edges = new Map();
-  for (const node of nodes) {
-    for (const source of node.reads) {
-      const [v, w] = [nodes[source], node].map((end) => shapes.get(boxOf.get(end)).v);
-      if (v !== w) edges.set(`${v} ${w}`, { v, w });
-    }
-  }
-  return [...edges.values()];
-}
-
-// Returns the centre and the size of each item, the edges' points, and the size of the whole.
-function arrange({ boxes, frames }, nodes) {
-  const shapes = new Map();
-  for (const item of [...frames, ...boxes]) {
-    shapes.set(item, { v: `n${shapes.size}`, parent: shapes.get(item.parent)?.v, width: 0, height: 0 });
-  }
-  for (const box of boxes) {
-    const lines = linesOf(box);
-    const widths = lines.map((line) => ruler.measureText(line.map(([text]) => text).join("")).width);
-    const size = { width: Math.max(70, ...widths) + 16, height: lines.length * LINE_HEIGHT + 10 };
-    Object.assign(shapes.get(box), { lines, ...size });
-  }
-  const edges = edgesBetween(boxes, nodes, shapes);
-  const whole = {};
-  layout([...shapes.values()], edges, { nodesep: 24, edgesep: 16, ranksep: 30 }, whole);
-  return { shapes, edges, width: whole.width + 2 * MARGIN, height: whole.height + 2 * MARGIN };
+function measure(item) {
+  const texts = linesOf(item);
+  const widths = texts.map((line) => ruler.measureText(line.map(([text]) => text).join("")).width);
+  return { texts, width: Math.max(70, ...widths) + 16, height: texts.length * LINE_HEIGHT + 10 };
 }
 
 // Curves through the middles of the segments, so that it stays close to them.
@@ -105,11 +80,11 @@ function button(item, className, press, ...children) {
 
 const corner = ({ x, y, width, height }) => `translate(${x - width / 2},${y - height / 2})`;
 
-function drawBox(item, shape, press) {
-  const { width, height, lines } = shape;
+function drawBox(shape, press) {
+  const { item, width, height } = shape;
   const [mark] = item.marks ?? [];
   const kind = isModule(item) ? "module" : item.end ? "end" : "call";
-  const texts = lines.map((line, index) =>
+  const texts = shape.texts.map((line, index) =>
     svg("text", { x: width / 2, y: 1 + (index + 1) * LINE_HEIGHT },
       line.map(([text, className]) => svg("tspan", { class: className }, text))));
   const box = button(item, `box ${kind}${mark ? ` marked colour${mark.colour}` : ""}`, press,
@@ -118,25 +93,27 @@ function drawBox(item, shape, press) {
   return box;
 }
 
-function drawFrame(item, shape, press) {
-  const { width, height } = shape;
+function drawFrame(shape, press) {
+  const { item, width, height } = shape;
   const label = abridged(item.label, 2 * Math.floor(Math.max(width - 24, 30) / 14));
   return svg("g", { class: "frame", transform: corner(shape) },
     svg("rect", { width, height, rx: 8 }),
+    drawContents(shape, press),
     button(item, "title", press,
       svg("rect", { width, height: TITLE_HEIGHT, rx: 8 }),
-      svg("text", { x: 7, y: 11 }, `▾ ${label}`)));
+      svg("text", { x: 7, y: 14 }, `▾ ${label}`)));
 }
 
+const drawContents = ({ lines, items }, press) => [
+  ...lines.map(({ points, arrow }) => svg("path", { class: arrow ? "edge arrow" : "edge", d: curve(points) })),
+  ...items.map((shape) => (shape.items ? drawFrame(shape, press) : drawBox(shape, press))),
+];
+
 // `press` is called with an item. Each item learns its `element`.
-function drawGraph(visible, nodes, press) {
-  const { shapes, edges, width, height } = arrange(visible, nodes);
+function drawGraph(root, open, press) {
+  const whole = arrange(root, open, measure);
   const arrow = svg("marker",
     { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 5, markerHeight: 5, orient: "auto" },
     svg("path", { d: "M0,0L8,4L0,8z" }));
-  return svg("svg", { viewBox: `${-MARGIN} ${-MARGIN} ${width} ${height}` },
-    arrow,
-    visible.frames.map((item) => drawFrame(item, shapes.get(item), press)),
-    edges.map(({ points }) => svg("path", { class: "edge", d: curve(points), "marker-end": "url(#arrow)" })),
-    visible.boxes.map((item) => drawBox(item, shapes.get(item), press)));
+  return svg("svg", { viewBox: `0 0 ${whole.width} ${whole.height}` }, arrow, drawContents(whole, press));
 }

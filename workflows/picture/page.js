@@ -13,7 +13,10 @@ const data = JSON.parse(byId("data").textContent);
 const state = { open: new Set(), chosen: new Set(), zoom: 1, kind: null };
 
 const panes = data.panes.map(({ title, nodes }, index) => {
-  for (const node of nodes) node.marks = [];
+  for (const node of nodes) {
+    Object.assign(node, { marks: [], readers: [], sources: node.reads.map((place) => nodes[place]) });
+    for (const source of node.sources) source.readers.push(node);
+  }
   for (const mark of data.marks) {
     mark.nodes[index] = mark.nodes[index].map((place) => nodes[place]);
     for (const node of mark.nodes[index]) node.marks.push(mark);
@@ -45,7 +48,7 @@ function draw() {
     const items = [...visible.frames, ...visible.boxes];
     if (items.length !== pane.drawn.length || items.some((item, i) => item !== pane.drawn[i])) {
       pane.drawn = items;
-      pane.view.replaceChildren(drawGraph(visible, pane.nodes, (item) => press(pane, item)));
+      pane.view.replaceChildren(drawGraph(pane.root, state.open, (item) => press(pane, item)));
     }
     const picture = pane.view.firstChild;
     const { width, height } = picture.viewBox.baseVal;

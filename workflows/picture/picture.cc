@@ -165,8 +165,8 @@ std::string PictureToHtml(const Picture& picture) {
                              {"nodes", nodes}});
   }
   return FillPage(kPicturePage, kPictureStyle, json,
-                  absl::StrCat(kDagre, "\n", kPictureModules, kPictureDrawing,
-                               kPictureScript));
+                  absl::StrCat(kDagre, "\n", kPictureModules, kPictureArranging,
+                               kPictureDrawing, kPictureScript));
 }
 
 }  // namespace graft

@@ -22,8 +22,9 @@ class _Hostile(nn.Module):
 
 class _Flat(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
+        mask = x
         for _ in range(1000):
-            x = x.relu().neg()
+            x = x.relu().add(mask)
         return x
 
 

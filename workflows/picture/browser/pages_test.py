@@ -22,6 +22,16 @@ _OVERLAPS = """
     return boxes.filter((a, i) => boxes.slice(0, i).some((b) =>
       a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom));
   }).length"""
+# For each arrow of the first pane, the boxes on whose border it ends.
+_ARROW_HEADS = """
+  const view = document.querySelector(".view");
+  return [...view.querySelectorAll(".arrow")].flatMap((path) => {
+    const end = path.getPointAtLength(path.getTotalLength()).matrixTransform(path.getScreenCTM());
+    return [...view.querySelectorAll(".box > rect")].filter((rect) => {
+      const { left, right, top, bottom } = rect.getBoundingClientRect();
+      return Math.abs(Math.max(left - end.x, end.x - right, top - end.y, end.y - bottom)) < 3;
+    }).map((rect) => rect.parentNode.dataset.name);
+  })"""
 _IN_VIEW = """
   const box = arguments[0].getBoundingClientRect();
   const view = arguments[0].closest(".view").getBoundingClientRect();
@@ -88,6 +98,8 @@ class PagesTest(unittest.TestCase):
     def test_diff(self):
         report = self.open("diff", _DIGITS, "int8.pt2")
         self.assertEqual(self.values("#marks .kind"), [each["kind"] for each in report["changes"]])
+        readers = self.names("section:first-child .call") + ["block1.add", "block2.add", "output"]
+        self.assertCountEqual(self.browser.execute_script(_ARROW_HEADS), readers)
         self.one("#collapse").click()
         self.assertEqual(self.names(".module"), ["block1", "block2"] * 2)
         self.assertIn("2 folded", self.one(".module").text)
@@ -164,9 +176,9 @@ class PagesTest(unittest.TestCase):
         self.assertEqual(len(self.all(".module")), 21)
         self.one("#expand").click()
         self.assertIn("too large", self.one("#notice").text)
-        self.one("#search").send_keys("neg@777")
+        self.one("#search").send_keys("add@777")
         self.one("#marks button").click()
-        self.expect_chosen(["neg@777"])
+        self.expect_chosen(["add@777"])
 
     def test_compare(self):
         report = self.open("compare", _DIGITS, "int8.pt2", "--inputs", _CALIBRATION)
