@@ -94,6 +94,32 @@ void Distribute(Work work) {
   OpenRegion(work);
 }
 
+// Keeps the first exception, such as a failed allocation, until all have ended.
+class Catcher {
+ public:
+  void Try(absl::FunctionRef<void()> run) noexcept {
+    try {
+      run();
+    } catch (...) {
+      if (!caught_.exchange(true)) thrown_ = std::current_exception();
+    }
+  }
+  void Rethrow() const {
+    if (thrown_) std::rethrow_exception(thrown_);
+  }
+
+ private:
+  std::atomic<bool> caught_ = false;
+  std::exception_ptr thrown_;
+};
+
+void DistributeOrThrow(Work work) {
+  Catcher catcher;
+  Distribute(
+      [&catcher, work](int thread) { catcher.Try([&] { work(thread); }); });
+  catcher.Rethrow();
+}
+
 }  // namespace
 
 void OpenRegion(Work work, int threads) {
@@ -107,20 +133,16 @@ void OpenRegion(Work work, int threads) {
 void KeepTeamWaiting(absl::FunctionRef<void()> body) {
   if (board != nullptr || TeamSize() == 1) return body();
   Board shared;
-  std::exception_ptr thrown;
+  Catcher catcher;
   OpenRegion([&](int thread) {
     if (thread > 0) return shared.Follow(thread);
     shared.set_size(omp_get_num_threads());
     board = &shared;
-    try {
-      body();
-    } catch (...) {
-      thrown = std::current_exception();
-    }
+    catcher.Try(body);
     board = nullptr;
     shared.Dismiss();
   });
-  if (thrown) std::rethrow_exception(thrown);
+  catcher.Rethrow();
 }
 
 int TeamSize() {
@@ -129,10 +151,10 @@ int TeamSize() {
 }
 
 void OnTeam(Work work) {
-  if (work_log == nullptr) return Distribute(work);
+  if (work_log == nullptr) return DistributeOrThrow(work);
   auto& spans = work_log->spans_;
   spans.resize(std::max<size_t>(spans.size(), TeamSize()));
-  Distribute([&](int thread) {
+  DistributeOrThrow([&](int thread) {
     const auto start = std::chrono::steady_clock::now();
     work(thread);
     if (thread == 0) return;

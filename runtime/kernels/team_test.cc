@@ -61,6 +61,17 @@ TEST_F(TeamTest, WhatTheBodyThrowsIsPassedOn) {
   KeepTeamWaiting(GatherAll);
 }
 
+TEST_F(TeamTest, WhatATaskThrowsIsPassedOn) {
+  const auto fail = [] {
+    ParallelFor(50, [](int64_t) { throw std::length_error("thrown"); });
+  };
+  EXPECT_THROW(fail(), std::length_error);
+  KeepTeamWaiting([&] {
+    EXPECT_THROW(fail(), std::length_error);
+    GatherAll();
+  });
+}
+
 TEST_F(TeamTest, TheLogHasEachOtherThreadsWork) {
   WorkLog log;
   GatherAll();
