@@ -19,7 +19,8 @@ _CALLS = 10  # In one turn.
 
 def _serve(name: str, backend: str, cache: str, pipe: Connection) -> None:
     """Sends the seconds until the first result, and then a turn's median for each request."""
-    os.environ.update(TORCHINDUCTOR_CACHE_DIR=cache, TORCHINDUCTOR_FREEZING="1")
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
+    os.environ["TORCHINDUCTOR_FREEZING"] = str(int(backend == "inductor"))
     import torch
     from torch.utils import _pytree as pytree
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import torch
 
 from graft import _arguments
-from graft._errors import Error
+from graft._errors import Error, UnsupportedError
 from graft._library import native
 
 if TYPE_CHECKING:
@@ -105,6 +105,10 @@ class Model:
 
         PyTorch runs a quantized model right, but slowly. `Engine` makes it fast.
         """
+        if self.format == "torchscript" and not hasattr(torch.jit, "load"):
+            raise UnsupportedError(
+                f"PyTorch {torch.__version__} cannot load TorchScript; run the model with Engine"
+            )
         if "quantized_decomposed." in self.graph:
             importlib.import_module("torch.ao.quantization.fx._decomposed")  # The operators.
         with self._saved() as path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import fx
@@ -70,7 +71,12 @@ def trace(graph: fx.GraphModule, inputs: Sequence[Any]) -> fx.GraphModule:
 
     fakes = [fake(value) for value in inputs]
     try:
-        with torch.set_grad_enabled(torch.is_grad_enabled()), fake_mode:
+        with (
+            torch.set_grad_enabled(torch.is_grad_enabled()),
+            # With Inductor's freezing on, the graph holds its parameters.
+            mock.patch.object(fake_mode, "allow_non_fake_inputs", True),
+            fake_mode,
+        ):
             traced = make_fx(
                 lambda *args: fx.Interpreter(graph).run(*args),
                 tracing_mode="real",

@@ -49,6 +49,14 @@ def test_inference_mode(module, images):
         assert_close(fast(images), inner(images))
 
 
+def test_with_inductors_freezing_on(module, images):
+    with torch._inductor.config.patch(freezing=True):
+        fast = compiled(module)
+        assert "aten::conv2d" not in operators_run_by(fast, images)
+        module.conv.weight.mul_(2)
+        assert_close(fast(images), module(images))
+
+
 class Encoder(nn.Module):
     def __init__(self):
         super().__init__()

@@ -43,6 +43,13 @@ def program(module, images):
     return torch.export.export(module, (images,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
 
 
+@pytest.fixture
+def jit():
+    if not hasattr(torch.jit, "script"):
+        pytest.skip("this PyTorch cannot make TorchScript")
+    return torch.jit
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

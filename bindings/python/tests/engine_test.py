@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 from torch.testing import assert_close
 from torch.utils import _pytree as pytree
@@ -25,9 +26,8 @@ def export(function, *args, **kwargs):
 
 def test_takes_each_form_of_a_model(module, program, images, tmp_path):
     torch.export.save(program, tmp_path / "a model.pt2")
-    forms = [program, torch.jit.script(module), torch.jit.trace(module, images)]
-    forms += [tmp_path / "a model.pt2", str(tmp_path / "a model.pt2"), graft.Model(program)]
-    for form in forms:
+    path = tmp_path / "a model.pt2"
+    for form in [program, path, str(path), graft.Model(program)]:
         result = graft.Engine(form)(images[:3])
         assert_close(result, module(images[:3]))
         assert not result.requires_grad
@@ -39,7 +39,22 @@ def test_a_model_goes_back_to_pytorch(module, program, images):
     assert_close(model.sample_inputs, (images,))
     assert_close(model.to_torch().module()(images), module(images))
     assert_close(pickle.loads(pickle.dumps(model))(images), module(images))
-    assert_close(graft.Model(torch.jit.script(module)).to_torch()(images), module(images))
+
+
+def test_a_script_module(jit, module, images):
+    for script in [jit.script(module), jit.trace(module, images)]:
+        assert_close(graft.Engine(script)(images[:3]), module(images[:3]))
+        assert_close(graft.Model(script).to_torch()(images), module(images))
+
+
+def test_a_torchscript_file_needs_no_torch_jit(root, monkeypatch):
+    monkeypatch.delattr(torch.jit, "load", raising=False)
+    stem = root / "tools/graft/quantize/testdata/convolutions"
+    model = graft.optimize(f"{stem}.traced.pt", f"{stem}.inputs.safetensors")
+    x, y = (load_file(f"{stem}{part}.safetensors")["0"] for part in (".inputs", ""))
+    assert_close(model(x), y)
+    with pytest.raises(graft.UnsupportedError, match="cannot load TorchScript"):
+        model.to_torch()
 
 
 @dataclasses.dataclass
@@ -95,8 +110,8 @@ class Scripted(nn.Module):
         return x * 2
 
 
-def test_torchscript_containers_and_methods():
-    script = torch.jit.script(Scripted())
+def test_torchscript_containers_and_methods(jit):
+    script = jit.script(Scripted())
     x, y = torch.rand(2, 3)
     actual = graft.Engine(script)([x, y], named={"a": y})
     assert_close(actual, script([x, y], {"a": y}))
@@ -189,8 +204,8 @@ def test_threads_take_turns_with_state(kind):
     assert sorted(totals) == list(range(1, 401))
 
 
-def test_a_call_releases_the_gil():
-    @torch.jit.script
+def test_a_call_releases_the_gil(jit):
+    @jit.script
     def wait(flags: torch.Tensor):
         flags[0] = 1
         turns = 0
@@ -210,7 +225,7 @@ def test_a_call_releases_the_gil():
         flags[1] = 1
 
     threading.Thread(target=answer, daemon=True).start()
-    assert graft.Engine(torch.jit.script(Waits()))(torch.from_numpy(flags)) == 1
+    assert graft.Engine(jit.script(Waits()))(torch.from_numpy(flags)) == 1
 
 
 def test_plans(program, images, tmp_path):

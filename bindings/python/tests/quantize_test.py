@@ -183,8 +183,9 @@ def test_names_stay_text_in_a_notebook():
     module.add_module("<b>", nn.Linear(8, 8))
     module.add_module("last", nn.Linear(8, 8))
     x = torch.randn(4, 8)
-    page = graft.quantize(torch.jit.trace(module, x), [x], keep_float="<b>")._repr_html_()
-    assert "&lt;b&gt;" in page and "<b>" not in page
+    report = graft.quantize(torch.export.export(module, (x,)), [x], keep_float="<b>").report
+    assert report.kept_float == ["<b>"]
+    assert "&lt;b&gt;" in report._repr_html_() and "<b>" not in report._repr_html_()
 
 
 def test_tensors_side_by_side(module, program, images):

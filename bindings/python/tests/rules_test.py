@@ -29,8 +29,8 @@ def test_optimize(module, program, images):
         graft.optimize(model, skip=["fold_everything"])
 
 
-def test_optimize_torchscript(module, images):
-    script = torch.jit.script(module)
+def test_optimize_torchscript(jit, module, images):
+    script = jit.script(module)
     with pytest.warns(graft.GraftWarning, match="unchecked; pass inputs=") as warned:
         graft.optimize(script)
     assert warned[0].filename == __file__
