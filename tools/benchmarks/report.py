@@ -1,6 +1,7 @@
 """Prints the table of compare.py's results, or writes it and the plot into the docs."""
 
 import argparse
+import itertools
 import pathlib
 import statistics
 from collections.abc import Callable
@@ -24,11 +25,8 @@ _NONE = "–"
 
 
 def usual_peers(export: files.Export) -> list[str]:
-    """Returns the peers of the published table, which spares the slowest some models."""
-    if export.batch > 1:
-        return ["onnxruntime", "openvino", "optimize_for_inference"]
-    everyone = export.model.startswith("resnet")
-    return [peer for peer in PEERS if everyone or peer not in ("freeze", "eager")]
+    """Returns the peers of the published table, which has stock PyTorch only for the ResNets."""
+    return [*RIVALS, *(_STOCK if export.batch == 1 and export.model.startswith("resnet") else ())]
 
 
 def _label(race: Race) -> str:
@@ -78,19 +76,39 @@ def _cost_row(results: Results, race: Race) -> list[str]:
     ]
 
 
-def _summary(results: Results) -> list[str]:
-    lines = []
-    for precision in PRECISIONS:
-        races = [race for race in results.races if race.precision == precision and race.batch == 1]
-        ratios = [ratio for race in races if (ratio := race.speedup_over_fastest(RIVALS))]
-        rivals = [PEERS[peer] for peer in RIVALS if any(peer in race.entries for race in races)]
+def _means(results: Results) -> str:
+    rows = []
+    for (precision, batch), group in itertools.groupby(
+        _in_order(results), lambda race: (race.precision, race.batch)
+    ):
+        ratios = [ratio for race in group if (ratio := race.speedup_over_fastest(RIVALS))]
         if ratios:
-            lines.append(
-                f"- {precision} at batch 1, over {'the faster of ' * (len(rivals) > 1)}"
-                f"{' and '.join(rivals)}: geometric mean"
-                f" {statistics.geometric_mean(ratios):.2f}× of {len(ratios)} models,"
-                f" least {min(ratios):.2f}×."
-            )
+            mean, least = statistics.geometric_mean(ratios), min(ratios)
+            rows.append([precision, str(batch), str(len(ratios)), f"{mean:.2f}×", f"{least:.2f}×"])
+    header = ["Precision", "Batch", "Models", "Speed over the faster peer: geometric mean", "Least"]
+    return pages.table(header, rows)
+
+
+def _int8_summary(results: Results) -> list[str]:
+    ours = {(race.model, race.batch, race.precision): race.entries for race in results.races}
+    gains, shares = [], []
+    for (model, batch, precision), entries in ours.items():
+        if precision != "int8" or GRAFT not in entries:
+            continue
+        if floats := ours.get((model, batch, "fp32"), {}).get(GRAFT):
+            gains.append(floats.seconds / entries[GRAFT].seconds)
+        if peer := entries.get("onnxruntime"):
+            shares.append(entries[GRAFT].peak_bytes / peer.peak_bytes)
+    lines = []
+    if gains:
+        lines.append(f"- int8 is {min(gains):.1f} to {max(gains):.1f} times as fast as fp32.")
+    if shares:
+        lines.append(f"- int8 takes at most {max(shares):.2f} times ONNX Runtime's memory.")
+    return lines
+
+
+def _summary(results: Results) -> list[str]:
+    lines = _int8_summary(results)
     for race in results.races:
         stock = [over.median for peer in _STOCK if (over := race.speedup(peer))]
         if len(stock) == len(_STOCK):
@@ -122,21 +140,22 @@ def markdown(results: Results) -> str:
         [
             f"{results.processor}, {results.threads} threads, FMA peak"
             f" {results.peak_gflops:.0f} GFLOP/s; {versions}.",
+            _means(results),
             "\n".join(_summary(results)),
             pages.table(header, [_speed_row(race, peers) for race in races]),
             "Each cell below has graft's figure and then ONNX Runtime's, or for bf16, OpenVINO's."
-            " A third is `torch.compile`'s.",
+            + " A third is `torch.compile`'s." * ("compile" in peers),
             pages.table(costs, [_cost_row(results, race) for race in races]),
         ]
     )
 
 
 def plot(results: Results, path: pathlib.Path) -> None:
-    """Draws graft's speed over each peer's, with the quartiles."""
+    """Draws graft's speed over each peer's at batch 1, with the quartiles."""
     import matplotlib
     from matplotlib.figure import Figure
 
-    races = _in_order(results)
+    races = [race for race in _in_order(results) if race.batch == 1]
     peers = _peers_in(results, list(PEERS)[:4])
     figure = Figure(figsize=(8, 1.2 + 0.36 * len(races)), layout="constrained")
     axes = figure.subplots()
