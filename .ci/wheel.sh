@@ -14,6 +14,8 @@ cd "$folder"
 
 unset PYTHONPATH
 export PYTHONDONTWRITEBYTECODE=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+# On a busy machine, an idle OpenMP thread must not spin.
+export OMP_WAIT_POLICY=passive KMP_BLOCKTIME=0
 python="$folder/environment/bin/python"
 pip() { "$python" -m pip --quiet "$@"; }
 

@@ -58,7 +58,7 @@ py::tuple Cut(const Model& model, const Names& supported,
                        {.supports = SupportOperators(names), .table = table}));
     WarnOfUnused(names, model.graph(), outcome);
     // A model may call operators that have a kernel only on the device.
-    const absl::Status added =
+    absl::Status added =
         inputs ? AddSampleInputs(*inputs, parts)
                : absl::NotFoundError("the model has none; pass --inputs");
     if (!added.ok() && named_inputs) return added;

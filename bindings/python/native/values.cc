@@ -101,7 +101,7 @@ c10::IValue Convert(py::handle object, int depth) {
 }
 
 py::object TupleToPython(const c10::ivalue::Tuple& tuple) {
-  const py::tuple items(ToPython(tuple.elements().vec()));
+  py::tuple items(ToPython(tuple.elements().vec()));
   const auto names = tuple.type()->names();
   if (!names) return items;
   py::list fields;
@@ -164,7 +164,7 @@ py::object ToPython(const c10::IValue& value) {
         "the model returns a value of kind ", value.tagKind(),
         ", which graft cannot hand to Python; run to_torch() of it instead"));
   }
-  const py::dict dict;
+  py::dict dict;
   for (const auto& entry : value.toGenericDict()) {
     dict[ToPython(entry.key())] = ToPython(entry.value());
   }
@@ -178,10 +178,7 @@ py::list ToPython(const Values& values) {
 }
 
 py::str ToText(absl::string_view text) {
-  PyObject* decoded =
-      PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
-  if (decoded == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::str>(decoded);
+  return py::bytes(text).attr("decode")("utf-8", "replace");
 }
 
 }  // namespace graft::python
