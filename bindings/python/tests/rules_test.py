@@ -131,7 +131,7 @@ def test_bad_rules(gated):
 
 
 def test_check():
-    assert graft.check(lambda x: x.neg().abs(), lambda x: x.abs(), trials=100).holds
+    assert graft.check(lambda x: x.abs().abs(), lambda x: x.abs(), trials=100).holds
     report = graft.check(lambda x: x.square().sqrt(), lambda x: x.clone(), trials=100)
     assert not report and "refuted" in repr(report)
     assert "import torch" in report.rules[0].counterexample
