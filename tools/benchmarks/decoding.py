@@ -143,7 +143,7 @@ def _print_times(options: argparse.Namespace, contenders: dict[str, _Contender])
                 f"{8 * weights / parameters:.1f}",
                 f"{weights / token / 1e9 / bandwidth:.0%}",
                 f"{each.worker.peak_bytes() / 2**20:.0f}",
-                f"{each.kl:.4f}",
+                f"{max(each.kl, 0):.4f}",
             ]
         )
     header = ["Weights", "Prompt, ms", "Token, ms", "Bits a weight", "Share of bandwidth"]
