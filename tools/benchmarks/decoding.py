@@ -82,7 +82,7 @@ def _greedy_tokens_agree(options: argparse.Namespace) -> bool:
     expected = _original(options.model).generate(
         torch.tensor([prompt]), do_sample=False, max_new_tokens=_GREEDY_TOKENS, eos_token_id=[]
     )
-    words = [_file(options, "float32"), *map(str, (_GREEDY_TOKENS, *prompt))]
+    words = map(str, (_file(options, "float32"), _GREEDY_TOKENS, *prompt))
     printed = subprocess.check_output([options.binaries / "examples/generate/generate", *words])
     return bool([int(word) for word in printed.split()] == expected[0, len(prompt) :].tolist())
 
