@@ -39,4 +39,5 @@ if grep -E 'calling init: .*/lib(dnnl|hwy)\.so' loaded; then
 fi
 
 "$python" -m pytest --quiet -p no:cacheprovider --show-capture=no "$root/bindings/python/tests"
-"$root/.ci/manual.sh" "$python"
+# The migration page makes TorchScript, which the newest PyTorch cannot.
+(($# > 0)) || "$root/.ci/manual.sh" "$python"
